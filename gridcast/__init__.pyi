@@ -1,0 +1,3 @@
+from .conventions import Categories as Categories
+from .errors import GridcastError as GridcastError
+from .seasons import Season as Season

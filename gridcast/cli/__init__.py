@@ -1,0 +1,28 @@
+"""The command line. Commands import what they need when they run, so that --help is quick."""
+
+import sys
+from collections.abc import Sequence
+
+from cyclopts import App, CycloptsError
+
+from gridcast.cli import data, series, stages
+from gridcast.errors import GridcastError
+
+USER_ERROR = 2
+INTERRUPTED = 130
+
+app = App(name="gridcast", help="Seasonal drought forecasts on a grid, with their track record.")
+for position, command in enumerate((*stages.COMMANDS, *data.COMMANDS, *series.COMMANDS)):
+    app.command(command, sort_key=position)
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run one command and return its exit status."""
+    try:
+        app(arguments, exit_on_error=False, print_error=False, result_action="return_value")
+    except (GridcastError, CycloptsError, OSError) as error:
+        print(f"gridcast: {error}", file=sys.stderr)
+        return USER_ERROR
+    except KeyboardInterrupt:
+        return INTERRUPTED
+    return 0

@@ -1,0 +1,1 @@
+"""scikit-learn regressors shared by series and grid forecasts."""

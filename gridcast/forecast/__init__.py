@@ -1,0 +1,1 @@
+"""Predictors, selection, learners, calibration, blending and hindcasts."""

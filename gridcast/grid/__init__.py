@@ -1,0 +1,1 @@
+"""Cells, chunks, regridding and zones."""

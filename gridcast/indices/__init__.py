@@ -1,0 +1,1 @@
+"""Potential evapotranspiration and drought indices."""

@@ -1,0 +1,1 @@
+"""Catalog, downloads, readers, units and writers."""

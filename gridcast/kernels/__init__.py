@@ -1,0 +1,1 @@
+"""Serial numba kernels on bare arrays. dask does the parallel work."""

@@ -1,0 +1,1 @@
+"""Maps, plots and the bulletin. They draw results and compute none."""

@@ -1,0 +1,1 @@
+"""Monthly forecasts of single series."""
