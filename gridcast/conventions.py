@@ -75,6 +75,11 @@ def space_dims(data: xr.DataArray | xr.Dataset) -> tuple[str, ...]:
     return tuple(name for name in ("lat", "lon", "place") if name in data.dims)
 
 
+def variable_name(text: str) -> str:
+    """A category's or model's name as part of a NetCDF variable's name."""
+    return re.sub(r"\W", "_", text)
+
+
 @dataclass(frozen=True)
 class Categories:
     """Ordered drought categories. A value at or below `limits[i]` is `names[i + 1]` or worse."""
@@ -83,7 +88,7 @@ class Categories:
     limits: tuple[float, ...] = (-1.0, -1.5, -2.0)
 
     def __post_init__(self) -> None:
-        if not self.limits or len(set(self.names)) != len(self.limits) + 1:
+        if not self.limits or len(set(map(variable_name, self.names))) != len(self.limits) + 1:
             raise GridcastError(
                 "Categories need one name for no drought, then a different name for each limit."
             )
