@@ -1,0 +1,1 @@
+"""The study file: what to forecast, where, and from what."""

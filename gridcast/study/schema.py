@@ -1,0 +1,275 @@
+"""The tables and keys of a study file. docs/study.md describes each."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self, get_args
+
+from pydantic import AfterValidator, BeforeValidator, Field, PrivateAttr, model_validator
+
+from gridcast.conventions import Categories
+from gridcast.errors import GridcastError
+from gridcast.seasons import DEFAULT_SEASONS, LONGEST_LEAD
+from gridcast.study.tables import Table
+from gridcast.study.values import (
+    Box,
+    CategoryLimits,
+    File,
+    IndexLevel,
+    Listed,
+    Lower,
+    Month,
+    NameOrFile,
+    Number,
+    Several,
+    Whole,
+    YearMonth,
+    Years,
+    one_of,
+)
+
+IndexName = Literal["spei", "spi", "edi", "spti"]
+Scheme = Literal["blocks", "forward", "split"]
+Kernel = Literal["rbf", "linear", "poly"]
+OceanIndex = Literal["nino34", "dmi", "wpg"]
+Count = Annotated[Whole, Field(ge=1)]
+
+
+class Source(Table):
+    """Where one variable comes from: files, a catalog entry, or files read by a recipe."""
+
+    shorthand = "path"
+
+    path: Several[File] | None = None
+    source: Lower | None = None
+    variable: str | None = None
+    units: str | None = None
+    level: Several[Number] | None = None
+    box: Box | None = None
+
+    @model_validator(mode="after")
+    def _located(self) -> Self:
+        if not self.path and not self.source:
+            raise GridcastError(
+                'Give a path, such as path = "rain.nc", or a source from `gridcast catalog`.'
+            )
+        return self
+
+
+class Observed(Source):
+    continued_by: Listed[Source] = ()
+
+
+class PredictorSource(Source):
+    delay: Annotated[Whole, Field(ge=0, le=24)] | None = None
+    windows: Several[Annotated[Count, Field(le=24)]] = (1, 3, 6)
+    mean: bool = False
+    minus: Box | None = None
+    compute: Annotated[OceanIndex, one_of(get_args(OceanIndex))] | None = None
+    patterns: Annotated[Count, Field(le=20)] | None = None
+
+    @model_validator(mode="after")
+    def _one_summary(self) -> Self:
+        if self.minus and not self.box:
+            raise GridcastError("minus subtracts one box's mean from another's. Add box.")
+        if self.compute and (self.box or self.minus):
+            raise GridcastError(f"{self.compute} has its own boxes. Remove box and minus.")
+        if self.patterns and (self.mean or self.minus or self.compute):
+            raise GridcastError("patterns needs a field. Remove it, or mean, minus and compute.")
+        return self
+
+
+class Zones(Table):
+    shorthand = "path"
+
+    path: File
+    name: str | None = None
+
+
+class Weights(Table):
+    shorthand = "path"
+
+    path: File
+    variable: str | None = None
+
+
+class Region(Table):
+    boundary: NameOrFile | None = None
+    zones: Zones | None = None
+    box: Box | None = None
+    weights: Weights | None = None
+    keep_doubtful_cells: bool = False
+
+
+class Observations(Table):
+    precipitation: Observed | None = None
+    temperature: Observed | None = None
+    tmin: Observed | None = None
+    tmax: Observed | None = None
+    pet: Observed | None = None
+    humidity: Observed | None = None
+    wind: Observed | None = None
+    radiation: Observed | None = None
+    sunshine: Observed | None = None
+    elevation: Source | None = None
+    index: Source | None = None
+    years: Years | None = None
+
+    @property
+    def sources(self) -> dict[str, Source]:
+        """The variables that are given, by name."""
+        return {name: value for name, value in self if isinstance(value, Source)}
+
+    @model_validator(mode="after")
+    def _has_target(self) -> Self:
+        if not self.precipitation and not self.index:
+            raise GridcastError('Add precipitation = { path = "rain.nc" }, or a ready-made index.')
+        if self.index and len(self.sources) > 1:
+            raise GridcastError("A ready-made index stands alone. Remove it, or the others.")
+        if bool(self.tmin) != bool(self.tmax):
+            raise GridcastError("tmin and tmax go together. Give both, or temperature.")
+        return self
+
+
+class Index(Table):
+    name: Annotated[IndexName, one_of(get_args(IndexName))] | None = None
+    calibration: Years | None = None
+    scales: Several[Annotated[Count, Field(le=72)]] = (1, 2, 3, 4, 5, 6)
+    distribution: Lower | None = None
+    pet: Lower | None = None
+    categories: CategoryLimits = Categories()
+
+
+class SeasonMonths(Table):
+    first: Month
+    last: Month
+    mask: File | None = None
+
+
+class Selection(Table):
+    method: Lower = "svm-rfe"
+    candidates: Annotated[Count, Field(le=500)] = 60
+    keep: Annotated[Count, Field(le=30)] = 6
+    c: Annotated[Number, Field(gt=0, le=1000)] | None = None
+
+    @model_validator(mode="after")
+    def _keeps_fewer(self) -> Self:
+        if self.keep > self.candidates:
+            raise GridcastError(f"keep ({self.keep}) cannot exceed candidates ({self.candidates}).")
+        return self
+
+
+class Forecast(Table):
+    models: Several[Lower] | None = None
+    issue: YearMonth | None = None
+    raw: bool = False
+    thresholds: Listed[IndexLevel] = ()
+    kernel: Annotated[Kernel, one_of(get_args(Kernel))] = "rbf"
+
+
+class Hindcast(Table):
+    years: Years | None = None
+    leads: Several[Annotated[Count, Field(le=LONGEST_LEAD)]] = (6, 3)
+    scheme: Annotated[Scheme, one_of(get_args(Scheme))] = "blocks"
+    block: Annotated[Count, Field(le=50)] = 5
+    gap: Annotated[Whole, Field(ge=0, le=10)] = 1
+    train: Years | None = None
+
+    @model_validator(mode="after")
+    def _trains_apart(self) -> Self:
+        if self.train and self.scheme != "split":
+            raise GridcastError('train belongs to scheme = "split". Set that, or remove train.')
+        if self.train and self.years:
+            (first, last), (start, end) = self.train, self.years
+            if first <= end and start <= last:
+                raise GridcastError(
+                    f"train ({first}-{last}) overlaps the scored years ({start}-{end}). "
+                    "Keep them apart."
+                )
+        return self
+
+
+class Bulletin(Table):
+    title: str | None = None
+    organisation: str | None = None
+    logo: File | None = None
+    formats: Several[Annotated[str, one_of(("png", "pdf", "svg"))]] = ("png",)
+
+
+class Cluster(Table):
+    kind: Annotated[Literal["slurm", "pbs"], one_of(("slurm", "pbs"))]
+    jobs: Annotated[Count, Field(le=1000)] = 2
+    cores: Count = 8
+    memory: str = "16GB"
+    walltime: Annotated[str, BeforeValidator(str)] = "01:00:00"  # bare, TOML reads it as a time
+    queue: str | None = None
+    account: Annotated[str, Field(coerce_numbers_to_str=True)] | None = None
+    interface: str | None = None
+    directives: Listed[str] = ()
+    prologue: Annotated[
+        tuple[str, ...], BeforeValidator(lambda lines: [lines] if isinstance(lines, str) else lines)
+    ] = ()
+
+
+def _distinct_names(named: dict[str, Any]) -> dict[str, Any]:
+    # Names become file names, and some file systems ignore letter case.
+    seen: dict[str, str] = {}
+    for name in named:
+        if not name:
+            raise GridcastError("A name is empty. Give each entry a name.")
+        if seen.setdefault(name.lower(), name) != name:
+            raise GridcastError(f"'{name}' and '{seen[name.lower()]}' are one name. Keep one.")
+    return named
+
+
+class Study(Table):
+    """What to forecast, where, and from what. Paths are absolute."""
+
+    title: str = "Drought outlook"
+    synthetic: bool = False
+    region: Region = Region()
+    observations: Observations
+    index: Index = Index()
+    seasons: Annotated[dict[str, SeasonMonths], AfterValidator(_distinct_names)] = Field(
+        default={one.name: SeasonMonths(first=one.first, last=one.last) for one in DEFAULT_SEASONS}
+    )
+    predictors: Annotated[dict[str, PredictorSource], AfterValidator(_distinct_names)] = Field({})
+    selection: Selection = Selection()
+    forecast: Forecast = Forecast()
+    hindcast: Hindcast = Hindcast()
+    bulletin: Bulletin = Bulletin()
+    cluster: Cluster | None = None
+
+    _text: str = PrivateAttr("")
+    _path: Path = PrivateAttr(Path("study.toml"))
+
+    @property
+    def text(self) -> str:
+        """The TOML as it was written."""
+        return self._text
+
+    @property
+    def path(self) -> Path:
+        """The file that the study was read from."""
+        return self._path
+
+    @classmethod
+    def from_file(cls, tables: dict[str, Any], text: str, path: Path) -> Self:
+        study = cls.checked(tables, path)
+        study._text, study._path = text, path
+        return study
+
+    @classmethod
+    def advice(cls, key: str) -> str:
+        for name, field in cls.model_fields.items():
+            for kind in (field.annotation, *get_args(field.annotation)):
+                if name != "predictors" and key in getattr(kind, "model_fields", ()):
+                    return f"It belongs under [{name}]."
+        return super().advice(key)
+
+    @model_validator(mode="after")
+    def _has_seasons(self) -> Self:
+        if not self.seasons:
+            raise GridcastError(
+                '[seasons] is empty. Add one, such as rabi = { first = "nov", last = "apr" }, '
+                "or remove the table."
+            )
+        return self
