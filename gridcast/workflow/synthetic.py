@@ -1,0 +1,155 @@
+"""The demo: a study and its synthetic inputs, over Pakistan's real outline."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+import dask.array
+import numpy as np
+import shapely
+import xarray as xr
+
+from gridcast.conventions import Array, month_number, month_stamps
+from gridcast.errors import GridcastError
+from gridcast.grid.shapes import bundled, load_boundary
+from gridcast.io.atomic import atomic
+from gridcast.workflow.synthetic_climate import SyntheticClimate
+
+LAST_MONTH = month_number(2025, 10)
+FINEST, COARSEST = 0.02, 4.0
+_VALUES_AT_ONCE = 2_000_000
+
+_VARIABLES = {
+    "pr": ("precipitation", "mm"),
+    "tas": ("mean air temperature", "degC"),
+    "sst": ("sea surface temperature", "degC"),
+    "humidity": ("relative humidity at 850 hPa", "%"),
+    "temperature": ("air temperature at 850 hPa", "degC"),
+    "eastward_wind": ("eastward wind at 850 hPa", "m s-1"),
+    "northward_wind": ("northward wind at 850 hPa", "m s-1"),
+    "pressure": ("sea level pressure", "hPa"),
+}
+
+_STUDY = """\
+# Every input of this study is synthetic. Its results say nothing about real droughts.
+title = "Pakistan demo (synthetic data)"
+synthetic = true
+
+[region]
+boundary = "pakistan"
+
+[observations]
+precipitation = {{ path = "observations.nc", variable = "pr" }}
+temperature = {{ path = "observations.nc", variable = "tas" }}
+
+[predictors]
+humidity = {{ path = "atmosphere.nc", variable = "humidity" }}
+temperature = {{ path = "atmosphere.nc", variable = "temperature" }}
+eastward_wind = {{ path = "atmosphere.nc", variable = "eastward_wind" }}
+northward_wind = {{ path = "atmosphere.nc", variable = "northward_wind" }}
+pressure = {{ path = "atmosphere.nc", variable = "pressure" }}
+sst = {{ path = "sst.nc" }}
+nino34 = {{ path = "sst.nc", compute = "nino34" }}
+
+[selection]
+candidates = {candidates}
+
+[hindcast]
+years = [{first_scored}, 2025]
+leads = [6, 3]
+"""
+
+
+def write_demo(
+    folder: str | Path, small: bool = False, resolution: float | None = None, seed: int = 0
+) -> Path:
+    """Write a study and its seeded inputs into `folder`, and return the study's path.
+
+    The record runs from 1961 to October 2025 at 0.5 degrees; `small` makes it 1986 onward at
+    2 degrees, with four folds. One seed and length give the same weather at every resolution.
+    """
+    if resolution is None:
+        resolution = 2.0 if small else 0.5
+    if not FINEST <= resolution <= COARSEST:
+        raise GridcastError(
+            f"The demo's resolution is {resolution:g}. Choose {FINEST:g} to {COARSEST:g} degrees."
+        )
+    if seed < 0:
+        raise GridcastError(f"The demo's seed is {seed}. Choose 0 or more.")
+    folder = Path(folder)
+    months = np.arange(month_number(1986 if small else 1961, 1), LAST_MONTH + 1)
+    climate = SyntheticClimate(months, seed)
+
+    def write(name: str, lat: Array, lon: Array, fields: dict[str, Array]) -> None:
+        _write_fields(folder / name, fields, months, lat, lon, seed)
+
+    lat, lon, land = _pakistan_grid(resolution)
+    samplers = {"pr": climate.rain, "tas": climate.temperature}
+    observed = {name: _lazy(one, len(months), lat, lon, land) for name, one in samplers.items()}
+    write("observations.nc", lat, lon, observed)
+    step = 10.0 if small else 5.0
+    lat, lon = np.arange(-10, 61, step), np.arange(0, 121, step)
+    write("atmosphere.nc", lat, lon, climate.atmosphere(lat, lon))
+    lat, lon = np.arange(-30, 31, step), np.arange(40, 281, step)
+    sst = np.where(_at_sea(lat, lon), climate.sea_surface(lat, lon), np.nan)
+    write("sst.nc", lat, lon, {"sst": sst})
+
+    text = _STUDY.format(candidates=20 if small else 60, first_scored=2006 if small else 1966)
+    with atomic(folder / "study.toml") as partial:
+        partial.write_text(text, encoding="utf-8")
+    return folder / "study.toml"
+
+
+def _pakistan_grid(resolution: float) -> tuple[Array, Array, Array]:
+    """Cell centres, and which cells touch the country."""
+    outline = load_boundary("pakistan").geometry
+    west, south, east, north = np.array(outline.bounds) / resolution
+    lat = np.round((np.arange(np.floor(south), north) + 0.5) * resolution, 6)
+    lon = np.round((np.arange(np.floor(west), east) + 0.5) * resolution, 6)
+    half = resolution / 2
+    shapely.prepare(outline)
+    rows = (shapely.box(lon - half, y - half, lon + half, y + half) for y in lat)
+    return lat, lon, np.array([shapely.intersects(outline, row) for row in rows])
+
+
+def _at_sea(lat: Array, lon: Array) -> Array:
+    east, north = np.meshgrid((lon + 180) % 360 - 180, lat)
+    on_land = [shapely.contains_xy(country, east, north) for country in bundled("countries")[1]]
+    return ~np.any(on_land, axis=0)
+
+
+def _lazy(
+    sample: Callable[[Array, Array, slice], Array], months: int, lat: Array, lon: Array, land: Array
+) -> Array:
+    """A field that is made a few months at a time, so that a fine grid needs little memory."""
+
+    def block(steps: Array) -> Array:
+        values = sample(lat, lon, slice(steps[0], steps[-1] + 1))
+        return np.where(land, values, np.nan).astype(np.float32)
+
+    steps = dask.array.arange(months, chunks=max(_VALUES_AT_ONCE // land.size, 1))
+    chunks = (*steps.chunks, (lat.size,), (lon.size,))
+    return steps.map_blocks(block, chunks=chunks, new_axis=(1, 2), meta=np.empty((0, 0, 0), "f4"))
+
+
+def _write_fields(
+    path: Path, fields: dict[str, Array], months: Array, lat: Array, lon: Array, seed: int
+) -> None:
+    data = xr.Dataset(
+        coords={
+            "time": month_stamps(months),
+            "lat": ("lat", lat, {"standard_name": "latitude", "units": "degrees_north"}),
+            "lon": ("lon", lon, {"standard_name": "longitude", "units": "degrees_east"}),
+        },
+        attrs={
+            "title": "Synthetic data for the gridcast demo: not observations",
+            "synthetic": "yes",
+            "seed": str(seed),
+        },
+    )
+    for name, values in fields.items():
+        meaning, units = _VARIABLES[name]
+        attrs = {"long_name": f"synthetic {meaning}", "units": units, "synthetic": "yes"}
+        data[name] = (("time", "lat", "lon"), values.astype(np.float32), attrs)
+    with atomic(path) as partial:
+        # One thread lays the file out the same way each time, so its fingerprint repeats.
+        data.to_netcdf(partial, compute=False).compute(scheduler="synchronous")
