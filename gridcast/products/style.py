@@ -1,0 +1,135 @@
+"""The look that every picture shares. Nothing here touches matplotlib's global settings."""
+
+import unicodedata
+from functools import cache, lru_cache
+from pathlib import Path
+
+import numpy as np
+from matplotlib import font_manager
+from matplotlib.axes import Axes
+from matplotlib.colors import LinearSegmentedColormap, to_hex
+from matplotlib.figure import Figure
+from matplotlib.font_manager import FontProperties
+from matplotlib.textpath import text_to_path
+
+from gridcast.io.atomic import atomic
+
+INK = "#1f2933"
+MUTED = "#5b6670"
+RULE = "#dde1e5"
+ALERT = "#a3150f"
+TEXT_SIZE = 8.5
+SMALL_SIZE = 7.5
+DOTS_PER_INCH = 240
+SYNTHETIC = "Synthetic data: not a real forecast"
+RAW = "Raw, uncalibrated classifiers"
+
+BASELINES = ("climatology", "persistence", "esp", "trend")
+# Okabe and Ito's colours for the models, greys for the baselines.
+_MODELS = {
+    "blend": ("Blend", "#0b4f8a"),
+    "svm": ("SVM", "#d55e00"),
+    "ann": ("ANN", "#009e73"),
+    "knn": ("KNN", "#cc79a7"),
+    "regression": ("Regression", "#56b4e9"),
+    "pcr": ("PCR", "#e69f00"),
+    "cca": ("CCA", "#8c6bb1"),
+    "trend": ("ESP with trend", "#3d3d3d"),
+    "esp": ("ESP", "#7a7a7a"),
+    "persistence": ("Persistence", "#a39382"),
+    "climatology": ("Climatology", "#b0b0b0"),
+    "observed": ("Observed", INK),
+}
+
+
+def model_label(name: str) -> str:
+    return _MODELS[name][0] if name in _MODELS else name.upper() if len(name) < 5 else name
+
+
+def model_colour(name: str) -> str:
+    return _MODELS[name][1] if name in _MODELS else "#0072b2"
+
+
+def drought_colours(count: int) -> list[str]:
+    """Orange to dark red, as on drought monitors. Each is darker than the last, so they keep
+    their order in grey print and for colour-blind readers."""
+    ramp = LinearSegmentedColormap.from_list("drought", ["#fdb863", "#dd5129", "#730000"], 255)
+    return [to_hex(ramp(step)) for step in np.linspace(0, 1, count)]
+
+
+def new_figure(width: float = 5.4, height: float = 3.4) -> Figure:
+    """A figure, in inches, that lays itself out and that pyplot does not know of."""
+    return Figure((width, height), layout="constrained", facecolor="white")
+
+
+def given_or_new(ax: Axes | None, height: float = 3.4, **subplot: object) -> Axes:
+    """The caller's axes, or new ones that a notebook or `pyplot.show` will display."""
+    if ax is not None:
+        return ax
+    from matplotlib import pyplot
+
+    return pyplot.figure(figsize=(6, height), layout="constrained").add_subplot(**subplot)
+
+
+def tidy(ax: Axes, grid: str = "y") -> Axes:
+    """Quiet axes: no box, and faint lines along `grid` ('x', 'y', 'both' or '')."""
+    ax.spines[["top", "right"]].set_visible(False)
+    ax.spines[["left", "bottom"]].set(color=MUTED, linewidth=0.6)
+    ax.tick_params(labelsize=SMALL_SIZE, colors=MUTED, labelcolor=INK, length=2.5, width=0.6)
+    for name, axis in (("x", ax.xaxis), ("y", ax.yaxis)):
+        axis.label.set(size=TEXT_SIZE, color=INK)
+        if grid in (name, "both"):
+            axis.grid(True, color=RULE, linewidth=0.5)
+    ax.set_axisbelow(True)
+    return ax
+
+
+def plain(text: object, fallback: str = "", longest: int = 90) -> str:
+    """Users' text made safe to draw, or `fallback` if it would not be legible.
+
+    The font lacks many scripts, and older matplotlib neither joins nor reorders Urdu's letters.
+    """
+    words = unicodedata.normalize("NFC", " ".join(str(text).split()))
+    if any(
+        ord(letter) not in _letters() or unicodedata.bidirectional(letter) in ("R", "AL")
+        for letter in words
+    ):
+        return fallback
+    words = words if len(words) <= longest else f"{words[: longest - 1]}…"
+    return words.replace("$", r"\$")
+
+
+@lru_cache(maxsize=4096)
+def text_width(text: str, size: float, bold: bool = False) -> float:
+    """The width of one line of text, in inches."""
+    font = FontProperties(size=size, weight="bold" if bold else "normal")
+    return text_to_path.get_text_width_height_descent(text, font, ismath=False)[0] / 72
+
+
+def wrapped(text: str, width: float, size: float, bold: bool = False) -> list[str]:
+    """The lines into which text breaks to fit a width in inches."""
+    lines: list[str] = []
+    used = np.inf
+    for word in text.split():
+        needed = text_width(word, size, bold) + 0.42 * size / 72
+        if used + needed > width:
+            lines.append(word)
+            used = needed
+        else:
+            lines[-1] += f" {word}"
+            used += needed
+    return lines
+
+
+def save_figure(figure: Figure, path: Path, synthetic: bool = False) -> Path:
+    """Write a PNG, PDF or SVG file atomically; `synthetic` says so across the top."""
+    if synthetic:
+        figure.suptitle(SYNTHETIC, color=ALERT, size=TEXT_SIZE, weight="bold")
+    with atomic(path) as partial:
+        figure.savefig(partial, dpi=DOTS_PER_INCH)
+    return path
+
+
+@cache
+def _letters() -> frozenset[int]:
+    return frozenset(font_manager.get_font(font_manager.findfont(FontProperties())).get_charmap())

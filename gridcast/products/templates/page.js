@@ -1,0 +1,27 @@
+for (const table of document.querySelectorAll("table.sortable")) {
+  const headings = [...table.tHead.rows[0].cells];
+  headings.forEach((heading, column) => {
+    const button = document.createElement("button");
+    button.append(...heading.childNodes);
+    heading.append(button);
+    button.addEventListener("click", () => {
+      const was = heading.getAttribute("aria-sort");
+      const falling = was ? was === "ascending" : column > 0;
+      headings.forEach((other) => other.removeAttribute("aria-sort"));
+      heading.setAttribute("aria-sort", falling ? "descending" : "ascending");
+      const body = table.tBodies[0];
+      const rows = [...body.rows].filter((row) => !row.classList.contains("total"));
+      const keys = new Map(rows.map((row) => {
+        const cell = row.cells[column];
+        return [row, (cell.dataset.value ?? cell.textContent).trim()];
+      }));
+      rows.sort((one, other) => {
+        const a = keys.get(one), b = keys.get(other);
+        if (!a || !b) return !a - !b; // blanks go last either way
+        const order = isNaN(a - b) ? a.localeCompare(b, undefined, { numeric: true }) : a - b;
+        return falling ? -order : order;
+      });
+      body.append(...rows);
+    });
+  });
+}
