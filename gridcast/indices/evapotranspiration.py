@@ -1,0 +1,276 @@
+"""Potential evapotranspiration (PET) by the best method that the inputs allow."""
+
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import xarray as xr
+
+from gridcast.conventions import Array, month_stamps
+from gridcast.errors import GridcastError, suggest
+from gridcast.grid.cells import map_cells
+from gridcast.indices.inputs import float_type, gather, on_cells_of, with_time_of
+from gridcast.indices.record import Record, Years
+from gridcast.kernels import evaporation
+
+Inputs = Mapping[str, xr.DataArray]
+Block = Mapping[str, Array]
+
+_TILE_CELLS = 128  # keeps the formulas' many temporary arrays small
+
+
+@dataclass(frozen=True)
+class _Calendar:
+    """What the formulas need to know of a time axis."""
+
+    middle_days: Array
+    """The distinct days of the year on which a month has its middle, as a column."""
+    middle: Array
+    """Which of them belongs to each time step."""
+    previous: Array
+    """The time step of the month before; the step itself where that month is absent."""
+
+    @classmethod
+    def of(cls, months: Array) -> "_Calendar":
+        def day(numbers: Array) -> Array:
+            return month_stamps(numbers).astype("datetime64[D]").astype(int)
+
+        # The calendar repeats every 400 years, so any model year can be dated.
+        near = 12 * 1800 + (months - 12 * 1800) % 4800
+        length = day(near + 1) - day(near)
+        days, middle = np.unique(
+            day(near) - day(near - near % 12) + 1 + np.round(length / 2 - 1), return_inverse=True
+        )
+        step = {month: number for number, month in enumerate(months.tolist())}
+        previous = np.array([step.get(month - 1, number) for month, number in step.items()])
+        return cls(days[:, None], middle, previous)
+
+
+def _sun(block: Block, calendar: _Calendar) -> tuple[Array, Array]:
+    top, daylight = evaporation.sun(block["lat"], calendar.middle_days)
+    return top[calendar.middle], daylight[calendar.middle]
+
+
+def _thornthwaite(block: Block, calendar: _Calendar) -> Array:
+    daylight = evaporation.thornthwaite_daylight(block["lat"], calendar.middle_days)
+    return evaporation.thornthwaite(
+        block["temperature"], block["heat_index"], daylight[calendar.middle]
+    )
+
+
+def _hargreaves(block: Block, calendar: _Calendar) -> Array:
+    return evaporation.hargreaves(block["tmin"], block["tmax"], _sun(block, calendar)[0])
+
+
+def _hargreaves_with_rain(block: Block, calendar: _Calendar) -> Array:
+    return evaporation.hargreaves_with_rain(
+        block["tmin"], block["tmax"], _sun(block, calendar)[0], block["precipitation"]
+    )
+
+
+def _penman_monteith(block: Block, calendar: _Calendar) -> Array:
+    tmin, tmax = block["tmin"], block["tmax"]
+    top, daylight = _sun(block, calendar)
+    if "radiation" in block:
+        radiation = block["radiation"]
+    elif "sunshine" in block:
+        radiation = evaporation.radiation_from_sunshine(block["sunshine"], daylight, top)
+    else:
+        radiation = evaporation.radiation_from_range(tmin, tmax, top)
+    mean = (tmin + tmax) / 2
+    return evaporation.penman_monteith(
+        tmin,
+        tmax,
+        warming=np.nan_to_num(mean - mean[calendar.previous]),
+        radiation=radiation,
+        top=top,
+        wind=block.get("wind", 2.0),
+        humidity=block.get("humidity"),
+        elevation=block.get("elevation", 0.0),
+    )
+
+
+@dataclass(frozen=True)
+class _Method:
+    daily_rate: Callable[[Block, _Calendar], Array]
+    needs: tuple[str, ...]
+    uses: tuple[str, ...] = ()
+
+
+_METHODS = {
+    "thornthwaite": _Method(_thornthwaite, ("temperature",)),
+    "hargreaves": _Method(_hargreaves, ("tmin", "tmax")),
+    "hargreaves-rain": _Method(_hargreaves_with_rain, ("tmin", "tmax", "precipitation")),
+    "penman-monteith": _Method(
+        _penman_monteith,
+        ("tmin", "tmax"),
+        ("radiation", "sunshine", "wind", "humidity", "elevation"),
+    ),
+}
+SUPPLIED = "supplied"
+PET_METHODS = (*_METHODS, SUPPLIED)
+
+
+def choose_pet_method(given: Collection[object], method: str | None = None) -> str:
+    """`method`, checked against the names of the inputs; by default the best that they allow."""
+    have = set(given) | ({"temperature"} if {"tmin", "tmax"} <= set(given) else set())
+    if method is None:
+        if "pet" in have:
+            return SUPPLIED
+        if not {"tmin", "tmax"} <= have:
+            method = "thornthwaite"
+        elif have & {"radiation", "sunshine"} or {"wind", "humidity"} <= have:
+            method = "penman-monteith"
+        else:
+            method = "hargreaves"
+    chosen = str(method).strip().lower().replace("_", "-").replace(" ", "-")
+    if chosen not in PET_METHODS:
+        raise GridcastError(f"'{method}' is not a PET method. {suggest(chosen, PET_METHODS)}")
+    needs = ("pet",) if chosen == SUPPLIED else _METHODS[chosen].needs
+    if missing := [name for name in needs if name not in have]:
+        raise GridcastError(
+            f"PET by the method '{chosen}' needs {' and '.join(missing)}. "
+            "Supply what is missing, or choose another method."
+        )
+    return chosen
+
+
+def mean_temperature(inputs: Inputs) -> xr.DataArray | None:
+    """The mean temperature as given, or else half-way between tmin and tmax."""
+    if "temperature" in inputs or not {"tmin", "tmax"} <= inputs.keys():
+        return inputs.get("temperature")
+    return (inputs["tmin"] + inputs["tmax"]) / 2
+
+
+def fit_heat_index(temperature: xr.DataArray, calibration: Years | None) -> xr.DataArray:
+    """Thornthwaite's heat index, from the calendar months' means over the calibration years."""
+    record = Record.of(temperature)
+    years = record.calibration(calibration, fewest=1)
+    if np.unique(record.months % 12).size < 12:
+        raise GridcastError(
+            "Thornthwaite's PET needs temperatures for all twelve calendar months. "
+            "Supply a whole year, or tmin and tmax for Hargreaves."
+        )
+
+    def heat(block: Array) -> Array:
+        return evaporation.heat_index(record.normals(block, years))
+
+    index = map_cells(heat, [(temperature, ["time"])], {}, np.float64)
+    return index.assign_attrs(long_name="Thornthwaite's heat index", units="1")
+
+
+def _latitude(like: xr.DataArray, lat: float | xr.DataArray | None) -> xr.DataArray:
+    if lat is None:
+        lat = next((like[name] for name in ("lat", "latitude") if name in like.coords), None)
+    if lat is None:
+        raise GridcastError("PET needs the latitude. Add a coordinate 'lat', or pass lat=.")
+    latitude = on_cells_of(xr.DataArray(lat), like, "latitude")
+    if latitude.chunks is None and (abs(latitude.to_numpy()) > 90).any():
+        raise GridcastError("Latitudes must lie between -90 and 90. Give them in degrees north.")
+    return latitude
+
+
+def estimate_pet(
+    inputs: Inputs,
+    method: str,
+    heat_index: xr.DataArray | None = None,
+    lat: float | xr.DataArray | None = None,
+    wind_height: float | None = None,
+) -> xr.DataArray:
+    """PET in mm a month from gathered inputs, by a method that they allow."""
+    if method == SUPPLIED:
+        return inputs["pet"]
+    formula = _METHODS[method]
+    used = {name: inputs[name] for name in (*formula.needs, *formula.uses) if name in inputs}
+    if heat_index is not None and (temperature := mean_temperature(inputs)) is not None:
+        used = {"temperature": temperature}
+        used["heat_index"] = on_cells_of(heat_index, temperature, "heat index")
+    if "radiation" in used:
+        used.pop("sunshine", None)
+    like, names = next(iter(used.values())), " ".join(used)
+    if "wind" in used:
+        stated = used["wind"].coords.get("height", used["wind"].attrs.get("height", 2))
+        wind_height = float(stated if wind_height is None else wind_height)
+        if not 0.5 <= wind_height <= 100:
+            raise GridcastError(
+                f"A wind height of {wind_height:g} is not usable. Give it in metres."
+            )
+    used["lat"] = _latitude(like, lat)
+    calendar = _Calendar.of(Record.of(like).months)
+    days, dtype = like["time"].dt.days_in_month.to_numpy()[:, None], float_type(like)
+
+    def monthly(*arrays: Array) -> Array:
+        out = np.empty(arrays[0].shape, dtype)
+        for start in range(0, out.shape[1], _TILE_CELLS):
+            cells = slice(start, start + _TILE_CELLS)
+            block = {n: a[..., cells].astype(float) for n, a in zip(used, arrays, strict=True)}
+            if wind_height is not None and "wind" in block:
+                block["wind"] = evaporation.wind_at_two_metres(block["wind"], wind_height)
+            with np.errstate(all="ignore"):
+                out[:, cells] = formula.daily_rate(block, calendar) * days
+        return out
+
+    cores = [(data, ["time"] if "time" in data.dims else []) for data in used.values()]
+    result = with_time_of(map_cells(monthly, cores, {"time": len(days)}, dtype), like)
+    result.name = "pet"
+    result.attrs = {
+        "long_name": "potential evapotranspiration",
+        "units": "mm",
+        "pet_method": method,
+        "pet_inputs": names,
+    }
+    return result
+
+
+def pet(
+    temperature: xr.DataArray | None = None,
+    *,
+    tmin: xr.DataArray | None = None,
+    tmax: xr.DataArray | None = None,
+    precipitation: xr.DataArray | None = None,
+    humidity: xr.DataArray | None = None,
+    wind: xr.DataArray | None = None,
+    radiation: xr.DataArray | None = None,
+    sunshine: xr.DataArray | None = None,
+    elevation: xr.DataArray | float | None = None,
+    lat: xr.DataArray | float | None = None,
+    wind_height: float | None = None,
+    method: str | None = None,
+    calibration: Years | None = None,
+    heat_index: xr.DataArray | None = None,
+) -> xr.DataArray:
+    """Potential evapotranspiration in mm a month; `attrs["pet_method"]` names the method.
+
+    Inputs are monthly, and are converted from their `units` attribute. Without one they are degC,
+    mm, % relative humidity, m/s, MJ m-2 a day, hours of sunshine a day and metres above the sea.
+
+    The default `method` is the best that the inputs allow:
+
+    - "penman-monteith" (FAO-56; Allen et al. 1998), given tmin and tmax with radiation, sunshine,
+      or both wind and humidity. Wind is taken at `wind_height`: by default its `height`, else 2 m.
+    - "hargreaves" (Hargreaves and Samani 1985), given tmin and tmax. "hargreaves-rain" (Droogers
+      and Allen 2002) also uses precipitation, and is never the default.
+    - "thornthwaite" (1948), given the mean temperature. Its heat index is fitted on the
+      `calibration` years (by default all), unless a saved `heat_index` is passed.
+    """
+    inputs = gather(
+        {
+            "temperature": temperature,
+            "tmin": tmin,
+            "tmax": tmax,
+            "precipitation": precipitation,
+            "humidity": humidity,
+            "wind": wind,
+            "radiation": radiation,
+            "sunshine": sunshine,
+            "elevation": None if elevation is None else xr.DataArray(elevation),
+        }
+    )
+    method = choose_pet_method(inputs, method)
+    mean = mean_temperature(inputs) if method == "thornthwaite" else None
+    if mean is None:
+        return estimate_pet(inputs, method, None, lat, wind_height)
+    if heat_index is not None:
+        return estimate_pet(inputs, method, heat_index, lat)
+    result = estimate_pet(inputs, method, fit_heat_index(mean, calibration), lat)
+    return result.assign_attrs(pet_calibration=list(calibration or Record.of(mean).span))

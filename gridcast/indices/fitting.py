@@ -1,0 +1,139 @@
+"""From window totals to index values and back, on bare arrays (year, month x cell).
+
+A fit is one array (row, month x cell): the rows below, then the distribution's coefficients.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from gridcast.conventions import Array, Categories
+from gridcast.errors import GridcastError, suggest
+from gridcast.indices.flags import Flag
+from gridcast.kernels import distributions
+from gridcast.kernels.distributions import Family, Sample, normal_scores
+
+FLAG, YEARS, FAMILY, ZERO_SHARE, COEFFICIENTS = range(5)
+
+# A family's position is its code in saved parameters, so new ones go at the end.
+FAMILIES: dict[str, Family] = {
+    "gamma": distributions.Gamma(),
+    "log-logistic": distributions.LogLogistic(),
+    "pearson3": distributions.Pearson3(),
+    "z-score": distributions.ZScore(),
+}
+DISTRIBUTIONS = tuple(FAMILIES)
+
+_OTHER_NAMES = {
+    "pearson": "pearson3",
+    "pearson-iii": "pearson3",
+    "loglogistic": "log-logistic",
+    "lognormal": "log-normal",
+    "non-parametric": "empirical",
+    "nonparametric": "empirical",
+}
+
+FEWEST_WET_YEARS = 4
+_MILDEST_DROUGHT = Categories().limits[0]
+
+
+def distribution_for(index: str, usual: str, wanted: str | None, never_negative: bool) -> str:
+    """The name of the distribution that is wanted, if the index can take it."""
+    if wanted is None:
+        return usual
+    name = str(wanted).strip().lower().replace("_", "-").replace(" ", "-")
+    name = _OTHER_NAMES.get(name, name)
+    if name not in DISTRIBUTIONS:
+        raise GridcastError(f"'{wanted}' is not a distribution. {suggest(name, DISTRIBUTIONS)}")
+    if (name == "z-score") != (usual == "z-score"):
+        reason = "is a z-score by definition" if usual == "z-score" else "is not a z-score"
+        raise GridcastError(f"{index.upper()} {reason}. Leave out the distribution '{wanted}'.")
+    if not never_negative and name in FAMILIES and FAMILIES[name].positive:
+        raise GridcastError(
+            f"The {name} distribution holds no negative values, which {index.upper()} needs. "
+            f"Choose '{usual}', 'pearson3' or 'gev'."
+        )
+    return name
+
+
+def coefficient_count(distribution: str, years: int) -> int:
+    return 2 + FAMILIES[distribution].shapes
+
+
+def fit_totals(
+    totals: Array, distribution: str, *, never_negative: bool, fewest: int, expected: Array
+) -> Array:
+    """Fit each column, given the `fewest` windows that will do and those `expected` by month."""
+    zero_apart = never_negative and distribution != "z-score"
+    sample = Sample(np.where(totals > 0, totals, np.nan) if zero_apart else totals)
+    coefficients = FAMILIES[distribution].fit(sample)
+    years = Sample(totals).size if zero_apart else sample.size
+
+    fit = np.empty((COEFFICIENTS + len(coefficients), totals.shape[1]))
+    fit[YEARS], fit[FAMILY] = years, list(FAMILIES).index(distribution)
+    fit[ZERO_SHARE] = 1 - sample.size / years
+    enough, wet = years >= fewest, sample.size >= FEWEST_WET_YEARS
+    fit[COEFFICIENTS:] = np.where(enough & wet, coefficients, np.nan)
+
+    too_dry = np.zeros_like(enough)
+    if never_negative:
+        driest = score_totals(np.zeros((1, len(years))), fit, never_negative=True)[0]
+        too_dry = enough & (~wet | (driest > _MILDEST_DROUGHT) | (sample.mean == 0))
+    reasons = {
+        Flag.NO_DATA: years == 0,
+        Flag.TOO_FEW_YEARS: (years > 0) & ~enough,
+        Flag.GAPS: (years > 0) & (years < np.repeat(expected, len(years) // 12)),
+        Flag.TOO_DRY: too_dry,
+        Flag.FAILED_FIT: enough & ~too_dry & np.isnan(fit[COEFFICIENTS]),
+    }
+    fit[FLAG] = sum(int(flag) * holds for flag, holds in reasons.items())
+    return fit
+
+
+def _by_family(fit: Array) -> Iterator[tuple[Family, Any]]:
+    """Each family in use, with its columns."""
+    codes, families = fit[FAMILY], list(FAMILIES.values())
+    if (codes == codes[0]).all():
+        yield families[int(codes[0])], slice(None)
+    else:
+        yield from ((families[int(code)], codes == code) for code in np.unique(codes))
+
+
+def _family_scores(family: Family, totals: Array, fit: Array, never_negative: bool) -> Array:
+    coefficients, zero_share = fit[COEFFICIENTS:], fit[ZERO_SHARE]
+    if not never_negative or isinstance(family, distributions.ZScore):
+        return family.scores(totals, coefficients)
+    probability = family.cdf(totals, coefficients)
+    probability *= 1 - zero_share
+    probability += zero_share
+    # Rainless windows are tied, so they share the middle of their probability (Stagge et al. 2015).
+    np.copyto(probability, zero_share / 2 + 0 * coefficients[0], where=totals <= 0)
+    return normal_scores(probability)
+
+
+def score_totals(totals: Array, fit: Array, *, never_negative: bool) -> Array:
+    """The index value of each total."""
+    scores = np.empty(totals.shape)
+    for family, columns in _by_family(fit):
+        part = _family_scores(family, totals[:, columns], fit[:, columns], never_negative)
+        if isinstance(columns, slice):
+            return part
+        scores[:, columns] = part
+    return scores
+
+
+def totals_at(levels: Array, fit: Array, *, never_negative: bool) -> Array:
+    """(level, column): the largest total that scores at or below each level; -inf if none does."""
+    zero_share, levels = fit[ZERO_SHARE], levels[:, None]
+    wet_share = (special.ndtr(levels) - zero_share) / (1 - zero_share)
+    totals = np.empty(wet_share.shape)
+    for family, columns in _by_family(fit):
+        share = np.maximum(wet_share[:, columns], 0)
+        totals[:, columns] = family.quantile(share, fit[COEFFICIENTS:, columns])
+    if never_negative:
+        driest = score_totals(np.zeros((1, fit.shape[1])), fit, never_negative=True)
+        totals = np.where(wet_share > 0, np.maximum(totals, 0), 0)
+        totals[driest > levels] = -np.inf
+    return np.where(np.isnan(fit[COEFFICIENTS]), np.nan, totals)

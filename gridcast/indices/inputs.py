@@ -1,0 +1,153 @@
+"""Bringing an index's inputs to one grid, one time axis and the package's units."""
+
+import logging
+from collections.abc import Mapping
+
+import numpy as np
+import xarray as xr
+
+from gridcast.conventions import Array
+from gridcast.errors import GridcastError
+from gridcast.indices.record import months_of
+from gridcast.io.units import convert_units, find_quantity, impossible_values
+
+_log = logging.getLogger(__name__)
+
+QUANTITIES = {
+    "precipitation": "precipitation",
+    "pet": "pet",
+    "temperature": "temperature",
+    "tmin": "temperature",
+    "tmax": "temperature",
+    "humidity": "humidity",
+    "wind": "wind",
+    "radiation": "radiation",
+    "sunshine": "sunshine",
+    "elevation": None,
+}
+"""The names under which observations are recognised, and the quantity that sets their units."""
+
+_SAME_PLACE = 1e-4  # degrees; float32 coordinates differ from float64 ones by less
+_ROUNDING_MM = -1.0  # packed and spectral rain dips a little below zero
+_FILL = 1e15  # undeclared fill values lie beyond this; any wet month below it is scored
+_WRONG_SCALE = 400  # kelvins read as degC, or the reverse, stay within this; fill values do not
+
+
+def _screen(values: Array, given: Array, name: str, units: str) -> Array:
+    """`values` with NaN for what cannot have been measured. `given` is before conversion."""
+    quantity = find_quantity(QUANTITIES[name] or name)
+    low, high = quantity.possible
+    high = _FILL if quantity.units == "mm" else high
+    if not values.size or not (
+        np.fmin.reduce(values, axis=None) < low or np.fmax.reduce(values, axis=None) > high
+    ):
+        return values
+    if name == "precipitation":
+        values = np.where((values < 0) & (values > _ROUNDING_MM), 0, values)
+    impossible = (values < low) | (values > high)
+    if quantity.name == "temperature":
+        near = abs(values) < _WRONG_SCALE
+        if (impossible & near).sum() > near.sum() / 2:
+            raise impossible_values(given[near], units, quantity)
+    if count := int(impossible.sum()):
+        _log.warning("%d impossible values of %s are treated as missing.", count, name)
+    return np.where(impossible, np.nan, values)
+
+
+def in_package_units(data: xr.DataArray, name: str) -> xr.DataArray:
+    """Converted from its `units` attribute, if it has one, and with impossible values missing."""
+    if data.dtype.kind not in "fiu":
+        raise GridcastError(f"The {name} holds {data.dtype} values. Convert it to numbers.")
+    if (quantity := QUANTITIES.get(name)) is None:
+        return data
+    converted = convert_units(data, quantity)
+    units = data.attrs.get("units", converted.attrs["units"])
+    if converted.chunks is None:
+        return converted.copy(False, _screen(converted.to_numpy(), data.to_numpy(), name, units))
+    dtype = np.result_type(converted.dtype, np.float32)
+    lazy = converted.data.astype(dtype)
+    return converted.copy(False, lazy.map_blocks(_screen, data.data, name, units, meta=lazy._meta))
+
+
+def _positions(wanted: Array, held: Array) -> Array:
+    """Where each wanted label is among those held, or -1."""
+    order = np.argsort(held)
+    slack = _SAME_PLACE if "f" in (wanted.dtype.kind, held.dtype.kind) else None
+    found = np.searchsorted(held[order], wanted - slack if slack else wanted)
+    nearest = order[np.minimum(found, len(held) - 1)]
+    same = abs(held[nearest] - wanted) <= slack if slack else held[nearest] == wanted
+    return np.where(same, nearest, -1)
+
+
+def on_cells_of(data: xr.DataArray, like: xr.DataArray, name: str) -> xr.DataArray:
+    """`data` at the cells of `like`, which it must hold, in any order."""
+    for dim in (set(data.dims) & set(like.dims)) - {"time"}:
+        if dim in data.xindexes and dim in like.xindexes:
+            if data.xindexes[dim].equals(like.xindexes[dim]):
+                continue
+            positions = _positions(like[dim].to_numpy(), data[dim].to_numpy())
+            if (positions >= 0).all():
+                data = data.isel({dim: positions}).assign_coords({dim: like[dim].variable})
+                continue
+        elif data.sizes[dim] == like.sizes[dim]:
+            continue
+        raise GridcastError(
+            f"The {name} and the data differ along '{dim}'. Put them on the same grid or places."
+        )
+    return data
+
+
+def _on_months_of(data: xr.DataArray, like: xr.DataArray, name: str) -> xr.DataArray:
+    if "time" in data.xindexes and data.xindexes["time"].equals(like.xindexes["time"]):
+        return data
+    positions = _positions(months_of(like), months_of(data))
+    if (positions < 0).all():
+        raise GridcastError(
+            f"The {name} has no month in common with the other data. Supply records that overlap."
+        )
+    data = data.isel(time=positions).assign_coords(time=like["time"].variable)
+    return data if (positions >= 0).all() else data.where(xr.Variable("time", positions >= 0))
+
+
+def gather(given: Mapping[str, xr.DataArray | None]) -> dict[str, xr.DataArray]:
+    """The inputs that were given, in the package's units, on the cells and months of the first."""
+    inputs: dict[str, xr.DataArray] = {}
+    for name, data in given.items():
+        if data is None:
+            continue
+        if not isinstance(data, xr.DataArray):
+            raise GridcastError(
+                f"The {name} must be an xarray DataArray, not {type(data).__name__}. "
+                "Pick one variable, or read the file with gridcast.open_data."
+            )
+        if name != "elevation":
+            months_of(data)
+            data = in_package_units(data, name)
+        if inputs:
+            like = next(iter(inputs.values()))
+            if set(data.dims) - set(like.dims) and set(like.dims) - {"time", *data.dims}:
+                raise GridcastError(
+                    f"The {name} has the dimensions {data.dims}, but the other data {like.dims}. "
+                    "Give them the same names."
+                )
+            data = on_cells_of(data, like, name)
+            if name != "elevation":
+                data = _on_months_of(data, like, name)
+        inputs[name] = data
+    return inputs
+
+
+def gather_dataset(observations: xr.Dataset) -> dict[str, xr.DataArray]:
+    """The recognised variables of a Dataset."""
+    return gather({name: observations[name] for name in QUANTITIES if name in observations})
+
+
+def float_type(*arrays: xr.DataArray) -> type[np.floating]:
+    """Results are float32 where every input is."""
+    return np.float32 if all(data.dtype == np.float32 for data in arrays) else np.float64
+
+
+def with_time_of(result: xr.DataArray, like: xr.DataArray) -> xr.DataArray:
+    """`result` with the time coordinate of `like`."""
+    time = xr.Coordinates({"time": like.coords.variables["time"]}, {"time": like.xindexes["time"]})
+    return result.assign_coords(time)

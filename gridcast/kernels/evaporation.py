@@ -1,0 +1,111 @@
+"""Formulas for potential evapotranspiration, in mm a day, on arrays that broadcast together.
+
+Equation numbers are those of Allen et al. (1998), FAO Irrigation and Drainage Paper 56.
+"""
+
+import numpy as np
+
+from gridcast.conventions import Array
+
+_MM_PER_MJ = 0.408
+
+LEAST_HEAT_INDEX = 1.0
+"""Thornthwaite divides by the heat index, so without a floor a thaw on a glacier evaporates metres."""
+
+
+def _sunset_angle(latitude: Array, declination: Array) -> Array:
+    """Eq. 25, held to the polar day and night."""
+    return np.arccos(np.clip(-np.tan(np.radians(latitude)) * np.tan(declination), -1, 1))
+
+
+def sun(latitude: Array, day: Array) -> tuple[Array, Array]:
+    """Radiation at the top of the atmosphere (MJ m-2 d-1, eq. 21) and hours of daylight (eq. 34)."""
+    angle, phi = 2 * np.pi * day / 365, np.radians(latitude)
+    declination = 0.409 * np.sin(angle - 1.39)
+    sunset = _sunset_angle(latitude, declination)
+    height = sunset * np.sin(phi) * np.sin(declination)
+    height += np.cos(phi) * np.cos(declination) * np.sin(sunset)
+    return 24 * 60 / np.pi * 0.0820 * (1 + 0.033 * np.cos(angle)) * height, 24 / np.pi * sunset
+
+
+def thornthwaite_daylight(latitude: Array, day: Array) -> Array:
+    """Hours of daylight, with the declination of Vicente-Serrano et al. (2010)."""
+    return 24 / np.pi * _sunset_angle(latitude, 0.4093 * np.sin(2 * np.pi * day / 365 - 1.405))
+
+
+def heat_index(monthly_means: Array) -> Array:
+    """Thornthwaite's heat index, from the twelve mean temperatures along the first axis."""
+    return ((np.maximum(monthly_means, 0) / 5) ** 1.514).sum(axis=0)
+
+
+def thornthwaite(temperature: Array, heat: Array, daylight: Array) -> Array:
+    """Thornthwaite (1948); zero at or below freezing."""
+    heat = np.maximum(heat, LEAST_HEAT_INDEX)
+    exponent = ((6.75e-7 * heat - 7.71e-5) * heat + 0.01792) * heat + 0.49239
+    return (np.maximum(temperature, 0) * (10 / heat)) ** exponent * daylight * (16 / 30 / 12)
+
+
+def hargreaves(tmin: Array, tmax: Array, top: Array) -> Array:
+    """Hargreaves and Samani (1985), eq. 52."""
+    warmth = np.maximum((tmin + tmax) / 2 + 17.8, 0)
+    return 0.0023 * _MM_PER_MJ * top * warmth * np.sqrt(np.maximum(tmax - tmin, 0))
+
+
+def hargreaves_with_rain(tmin: Array, tmax: Array, top: Array, rain: Array) -> Array:
+    """Droogers and Allen (2002), where the month's rain in mm stands for cloud and humidity."""
+    warmth = np.maximum((tmin + tmax) / 2 + 17, 0)
+    return 0.0013 * _MM_PER_MJ * top * warmth * np.maximum(tmax - tmin - 0.0123 * rain, 0) ** 0.76
+
+
+def saturation_pressure(temperature: Array) -> Array:
+    """kPa, eq. 11."""
+    return 0.6108 * np.exp(17.27 * temperature / (temperature + 237.3))
+
+
+def _share(part: Array, whole: Array, in_the_dark: float) -> Array:
+    """part / whole, between 0 and 1, with a set value in the polar night."""
+    return np.where(
+        whole > 0, np.clip(part / np.maximum(whole, 1e-9), 0, 1), in_the_dark + 0 * part
+    )
+
+
+def radiation_from_sunshine(sunshine: Array, daylight: Array, top: Array) -> Array:
+    """Angstrom's formula, eq. 35."""
+    return (0.25 + 0.5 * _share(sunshine, daylight, 0)) * top
+
+
+def radiation_from_range(tmin: Array, tmax: Array, top: Array) -> Array:
+    """Eq. 50, for inland places."""
+    return 0.16 * np.sqrt(np.maximum(tmax - tmin, 0)) * top
+
+
+def wind_at_two_metres(wind: Array, height: float) -> Array:
+    """Eq. 47."""
+    return wind if height == 2 else wind * (4.87 / float(np.log(67.8 * height - 5.42)))
+
+
+def penman_monteith(
+    tmin: Array,
+    tmax: Array,
+    *,
+    warming: Array,
+    radiation: Array,
+    top: Array,
+    wind: Array | float,
+    humidity: Array | None,
+    elevation: Array | float,
+) -> Array:
+    """Eq. 6. `warming` is the rise in mean temperature since the month before (eq. 44)."""
+    mean, at_night = (tmin + tmax) / 2, saturation_pressure(tmin)
+    saturated = (at_night + saturation_pressure(tmax)) / 2
+    actual = at_night if humidity is None else np.clip(humidity, 0, 100) / 100 * saturated
+    slope = 4098 * saturation_pressure(mean) / (mean + 237.3) ** 2
+    psychrometric = 0.665e-3 * 101.3 * ((293 - 0.0065 * elevation) / 293) ** 5.26
+
+    clearness = np.maximum(_share(radiation, (0.75 + 2e-5 * elevation) * top, 0.5), 0.3)
+    emitted = 4.903e-9 * ((tmin + 273.16) ** 4 + (tmax + 273.16) ** 4) / 2
+    net = 0.77 * radiation - emitted * (0.34 - 0.14 * np.sqrt(actual)) * (1.35 * clearness - 0.35)
+
+    energy = _MM_PER_MJ * slope * (net - 0.14 * warming)
+    drying = psychrometric * 900 / (mean + 273) * wind * np.maximum(saturated - actual, 0)
+    return np.maximum((energy + drying) / (slope + psychrometric * (1 + 0.34 * wind)), 0)
