@@ -1,0 +1,206 @@
+"""Recognising a file's axes, whatever it calls them, and giving them gridcast's names."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import xarray as xr
+
+from gridcast.conventions import Array
+from gridcast.errors import GridcastError
+from gridcast.io import stamps
+from gridcast.io.lazy import with_leading_axis
+from gridcast.io.request import Request
+
+ORDER = ("time", "issue", "lead", "member", "level", "lat", "lon", "place")
+
+_NAMES = {
+    "lat": "lat latitude lats y nav_lat",
+    "lon": "lon longitude long lons x nav_lon",
+    "time": "time t valid_time date dates year years month",
+    "issue": "issue s init init_time initial_time forecast_reference_time indexing_time",
+    "lead": "lead l leadtime lead_time forecastmonth forecast_month step target",
+    "member": "member m number realization ensemble ens ensmem",
+    "level": "level lev levels plev pressure_level isobaricinhpa p pressure zlev depth",
+    "place": "place station stations site location region",
+}
+_ROLES = {name: role for role, names in _NAMES.items() for name in names.split()}
+
+
+def axis_role(name: object, attrs: dict[str, object]) -> str | None:
+    """Which of gridcast's axes a coordinate is, by its name or its CF attributes."""
+    units = str(attrs.get("units", "")).lower()
+    if role := _ROLES.get(str(name).lower()) or _ROLES.get(str(attrs.get("standard_name"))):
+        return role
+    if units.startswith("degree") and units.endswith(("north", "east", "_n", "_e")):
+        return "lat" if units.endswith(("north", "_n")) else "lon"
+    if units in ("hpa", "pa", "mb", "millibar", "millibars"):
+        return "level"
+    return "time" if " since " in units or attrs.get("axis") == "T" else None
+
+
+def name_axes(data: xr.DataArray) -> xr.DataArray:
+    """The data with gridcast's names for its axes, and without other axes of length one."""
+    found: dict[str, object] = {}
+    for name in dict.fromkeys([*data.dims, *data.coords]):
+        role = axis_role(name, data[name].attrs)
+        if role and role not in found and (name in data.dims or data[name].ndim <= 1):
+            found[role] = name
+    for role in ("lat", "lon"):  # an axis `x` may only count the columns of a `lon(x)`
+        for name, coordinate in data.coords.items():
+            if name not in data.dims and axis_role(name, coordinate.attrs) == role:
+                if coordinate.ndim > 1:
+                    raise _not_a_plain_grid()
+                found[role] = name
+    if str(found.get("lead")).lower() in ("forecastmonth", "forecast_month"):
+        data[found["lead"]].attrs["counts_from_one"] = True
+    kept = [*found.values(), "area"]
+    data = data.drop_vars([name for name in data.coords if name not in kept])
+    data = data.rename({name: role for role, name in found.items() if name != role})
+    data = _name_space(data)
+    spare = [dim for dim in data.dims if dim not in ORDER or dim in ("level", "member")]
+    data = data.squeeze([dim for dim in spare if data.sizes[dim] == 1])
+    if "level" in data.coords and str(data["level"].attrs.get("units")).lower() == "pa":
+        data = data.assign_coords(level=(data["level"] / 100).assign_attrs(units="hPa"))
+    return data
+
+
+def _name_space(data: xr.DataArray) -> xr.DataArray:
+    if "lat" in data.coords and "lon" in data.coords:
+        rows, columns = data["lat"].dims, data["lon"].dims
+        if rows == columns and rows:
+            data = _as_axis(data, rows[0], "place")
+        elif rows and columns:
+            data = _as_axis(_as_axis(data, rows[0], "lat"), columns[0], "lon")
+        if (abs(data["lat"].to_numpy()) > 90.001).any() or "rotated" in str(data["lat"].attrs):
+            raise _not_a_plain_grid()
+    elif "lat" in data.dims or "lon" in data.dims:
+        raise GridcastError("Its grid lacks latitudes or longitudes. Add them as coordinates.")
+    if "place" in data.coords and data["place"].ndim == 1:
+        data = _as_axis(data, data["place"].dims[0], "place")
+    return data
+
+
+def _as_axis(data: xr.DataArray, dim: object, role: str) -> xr.DataArray:
+    return data if dim == role else data.swap_dims({dim: role})
+
+
+def _not_a_plain_grid() -> GridcastError:
+    return GridcastError(
+        "Its grid is projected or rotated, not one of latitudes and longitudes. "
+        "Regrid it first, for example with `cdo remapcon`."
+    )
+
+
+def date_axes(data: xr.DataArray, request: Request) -> xr.DataArray:
+    """The data with stamps along `time`, or along `issue` with whole months along `lead`."""
+    if "lead" in data.dims or ("issue" in data.dims and "lead" in data.coords):
+        data = _date_forecasts(data, request)
+    else:
+        if "time" not in data.coords and "issue" in data.coords:
+            data = data.rename(issue="time")
+        data = _date_series(data.drop_vars(["issue", "lead"], errors="ignore"), request)
+    if others := [dim for dim in data.dims if dim not in (*ORDER, "expver")]:
+        raise GridcastError(
+            f"Its axis '{others[0]}' is not time, latitude, longitude, level or place. "
+            "Rename the axis to one of those, or select one entry of it and save the file again."
+        )
+    return data
+
+
+def _date_series(data: xr.DataArray, request: Request) -> xr.DataArray:
+    if "time" in data.coords and data["time"].ndim == 1:
+        data = _as_axis(data, data["time"].dims[0], "time")
+    elif "time" in data.coords:
+        data = _with_axis(data, "time")
+    if "time" not in data.dims:
+        raise not_a_series("it has no time axis")
+    attrs = data["time"].attrs
+    if "climatology" in attrs:
+        raise not_a_series("it holds long-term means of each calendar month")
+    moments = _stamps(data["time"])
+    if moments is None:
+        return data.drop_vars("time", errors="ignore")  # `start` dates it, once files are joined
+    if moments.size == 1 and "mask" in str(data.name).lower():
+        raise not_a_series("it holds one mask")
+    return data.assign_coords(time=("time", moments, {"calendar": stamps.calendar_name(attrs)}))
+
+
+def not_a_series(reason: str) -> GridcastError:
+    """The error for a file that has no months in it."""
+    return GridcastError(
+        f"It is not a time series: {reason}. Use a file with a value for each month or day; "
+        "a mask or other fixed map opens with `open_static`."
+    )
+
+
+def _stamps(axis: xr.DataArray) -> Array | None:
+    if axis.attrs.get("stamped"):
+        return axis.to_numpy()
+    return stamps.decode(axis.to_numpy(), axis.attrs)
+
+
+def _with_axis(data: xr.DataArray, name: str) -> xr.DataArray:
+    """Turn a scalar coordinate into an axis, without reading the data."""
+    label = data[name]
+    coords = {**data.drop_vars(name).coords, name: (name, label.to_numpy()[None], label.attrs)}
+    grown = xr.DataArray(with_leading_axis(data.variable, name), coords, name=data.name)
+    return grown.assign_attrs(data.attrs)
+
+
+def _date_forecasts(data: xr.DataArray, request: Request) -> xr.DataArray:
+    if "issue" not in data.coords and "time" in data.coords:
+        data = data.rename(time="issue")
+    if "issue" not in data.coords or (issues := _stamps(data["issue"])) is None:
+        raise GridcastError("It has forecast leads but no start dates. Add an `issue` axis.")
+    data = data.drop_vars("time", errors="ignore")
+    for name in ("lead", "issue"):
+        data = data if name in data.dims else _with_axis(data, name)
+    issues = np.atleast_1d(issues)
+    if (issues % stamps.MONTH >= stamps.DAY).any():
+        raise GridcastError(
+            "Some of its forecasts start after the first of the month. "
+            "Use a file with one start a month, dated on day 1."
+        )
+    leads, months = _whole_leads(data["lead"], issues // stamps.MONTH, request)
+    if months > 1:
+        data = data.assign_attrs(season_months=months)
+    return data.assign_coords(issue=issues, lead=leads)
+
+
+def _whole_leads(axis: xr.DataArray, issues: Array, request: Request) -> tuple[Array, int]:
+    """Months from the start to the last month covered, and how many months each value covers."""
+    values, units = axis.to_numpy(), str(axis.attrs.get("units", "")).lower()
+    months = round(float(axis.attrs.get("pointwidth", 1)))
+    if " since " in units and issues.size == 1:  # NOAA CPC gives the target month itself
+        return np.asarray(_stamps(axis)) // stamps.MONTH - issues[0], 1
+    days = {"days": 1, "hours": 24, "minutes": 1440, "seconds": 86400, "nanoseconds": 86400e9}
+    if units in days:  # a GRIB step runs to the end of the month
+        leads = np.round(values / days[units] / 30.44) - 1
+    elif axis.attrs.get("counts_from_one"):  # Copernicus: forecastMonth 1 is the start month
+        leads = values - 1
+    elif "pointwidth" in axis.attrs or (values % 1 == 0.5).all():  # IRI: the period's middle
+        leads = np.ceil(values + months / 2) - 1
+    else:
+        leads = values
+        if values.min() == 1 and not axis.attrs.get("stamped"):
+            request.note("lead 1 is taken as the month after the one in which a forecast starts.")
+    if np.unique(leads).size < leads.size or leads.min() < 0 or " since " in units:
+        raise GridcastError("Its leads are not whole months. Use the monthly means of a forecast.")
+    return leads.astype(np.int64), months
+
+
+def select_level(data: xr.DataArray, level: float | Sequence[float] | None) -> xr.DataArray:
+    """One pressure level (the axis goes), or several."""
+    if level is None:
+        return data
+    levels = np.atleast_1d(data["level"].to_numpy()) if "level" in data.coords else np.array([])
+    positions = []
+    for wanted in np.atleast_1d(level):
+        if not (found := np.flatnonzero(np.isclose(levels, wanted))).size:
+            listed = ", ".join(f"{value:g}" for value in levels)
+            fix = f"Choose from: {listed}." if listed else "It has no levels; leave `level` out."
+            raise GridcastError(f"It has no level {wanted:g}. {fix}")
+        positions.append(found[0])
+    if "level" not in data.dims:
+        return data
+    return data.isel(level=positions if np.ndim(level) else positions[0])

@@ -1,0 +1,181 @@
+"""Telling measurements from fill values, and checking that units fit the values."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import xarray as xr
+
+from gridcast.conventions import Array
+from gridcast.errors import GridcastError
+from gridcast.io.monthly import Steps
+from gridcast.io.request import Request
+from gridcast.io.units import (
+    MEAN_MONTH_DAYS,
+    Conversion,
+    Quantity,
+    factor,
+    find_conversion,
+    impossible_values,
+)
+
+_NINES = (99.9, 99.99, 999, 999.9, 999.99, 9999, 9999.9, 9999.99, 99999, 99999.9, 999999, 9999999)
+FILLS = (
+    *_NINES, *(-nines for nines in _NINES),
+    -99, -888, -8888, -1000, -32768, -32767, 32766, 32767, 65535, -2147483647, 1e10, -1e10,
+)  # fmt: skip
+"""Numbers that stand for "missing" in files that do not say so, or that name another."""
+
+_HUGE = 1e15
+SAMPLE_VALUES = 2_000_000
+_WETTEST_DAY = 2000  # mm; the record is 1,825, on Réunion
+_ROUNDING = 0.1  # mm; packing and spectral models leave rain this far below zero
+
+
+@dataclass(frozen=True)
+class Screen:
+    """Blanks fill values and impossible values. Limits are in the file's units."""
+
+    fills: tuple[float, ...] = ()
+    low: float = -_HUGE
+    high: float = _HUGE
+    floor: float | None = None
+
+    def is_fill(self, values: Array) -> Array:
+        found = np.abs(values) > _HUGE
+        if self.fills:
+            large = np.abs(values) >= min(map(abs, self.fills)) * 0.999
+            found[large] |= _among(values[large], self.fills)
+        return found
+
+    def is_impossible(self, values: Array) -> Array:
+        return (values < self.low) | (values > self.high)
+
+    def __call__(self, values: Array) -> Array:
+        values = np.where(self.is_fill(values) | self.is_impossible(values), np.nan, values)
+        return values if self.floor is None else np.maximum(values, self.floor, out=values)
+
+
+def _among(values: Array, fills: Sequence[float]) -> Array:
+    """Equality to within the rounding of float32 and of unpacking."""
+    ordered = np.unique(np.array(fills, dtype=np.float64))
+    nearest = ordered[np.searchsorted((ordered[1:] + ordered[:-1]) / 2, values)]
+    return np.abs(values - nearest) <= 2e-7 * np.abs(nearest)
+
+
+def take_sample(data: xr.DataArray, whole: bool) -> Array:
+    """The values that are present, at every step or at a dozen spread over years and seasons."""
+    if not whole:
+        stride = int(np.sqrt(12 * data[0].size / SAMPLE_VALUES)) + 1
+        thinned = data.isel(lat=slice(None, None, stride), missing_dims="ignore")
+        golden = np.arange(12 if stride < 4 else 4) * 0.618034 % 1
+        positions = np.unique((golden * len(data)).astype(int))
+        values = np.stack([thinned[at].to_numpy().ravel()[::stride] for at in positions])
+    else:
+        values = data.to_numpy()
+    return values[~np.isnan(values)]
+
+
+def find_fills(sample: Array, suspects: Sequence[float], request: Request) -> tuple[Screen, Array]:
+    """A screen for the usual fill values that lie well outside the data, and the sample without.
+
+    999.9 is a fill among temperatures and a reading among pressures, so the data decides.
+    """
+    stated = () if request.missing is None else (float(request.missing),)
+    candidates = (*FILLS, *suspects)
+    suspect = Screen((*candidates, *stated)).is_fill(sample)
+    ordinary = sample[~suspect]
+    low, high = (float(ordinary.min()), float(ordinary.max())) if ordinary.size else (0.0, 0.0)
+    below, above = min(0, low - (high - low) / 10), max(2 * abs(high), high + 2 * (high - low))
+    if ordinary.size < 100:  # too few values to say that 99.9 is out of their reach
+        above = max(above, 100)
+    screen = Screen((*(fill for fill in candidates if not below <= fill <= above), *stated))
+    found = screen.is_fill(sample) if suspect.any() else suspect
+    if unstated := [f"{fill:g}" for fill in np.unique(sample[found]) if fill not in stated]:
+        request.note(f"{', '.join(dict.fromkeys(unstated[:5]))} is taken to mean missing.")
+    return screen, sample[~found]
+
+
+def settle_units(data: xr.DataArray, sample: Array, steps: Steps, request: Request) -> str | None:
+    """The units: as stated, else as the file gives them, else the only ones that fit."""
+    if request.units:
+        return request.units
+    units = str(data.attrs.get("units", "")).strip()
+    if units == "m" and data.name == "tp" and steps.days is None and sample.size:
+        # ERA5's monthly means are per day. Totals that a user made from them are 30 times larger.
+        if data.attrs.get("GRIB_stepType", "").startswith("avg") or "issue" not in data.dims:
+            per_day = sample.mean() < 0.02 * (steps.season_months or 1)
+            request.note(f"'tp' in 'm' is read as metres {'a day' if per_day else 'in all'}.")
+            return "m/day" if per_day else units
+    quantity = request.quantity
+    if units.lower() not in ("", "unknown", "none", "unitless") or quantity is None:
+        return units or None
+    assumed = (
+        _only_fit(quantity, sample, steps, bool(data.attrs.get("plain"))) if sample.size else ""
+    )
+    if not assumed:
+        span = f", which run from {sample.min():.4g} to {sample.max():.4g}" if sample.size else ""
+        raise GridcastError(
+            f"It does not give the units of '{data.name}', and they cannot be told from the "
+            f"values{span}. State the `units`, such as {quantity.examples}."
+        )
+    request.note(f"'{data.name}' has no units and is taken as {assumed}. State `units` if not.")
+    return assumed
+
+
+def _only_fit(quantity: Quantity, sample: Array, steps: Steps, plain: bool) -> str:
+    """`plain` formats, such as tables, have no place for units, and mm is their custom."""
+    low, high = np.quantile(sample[:: sample.size // 100_000 + 1], [0.01, 0.99])
+    if quantity.name == "temperature":
+        return "degC" if low > -70 and high < 52 else "K" if low > 180 and high < 335 else ""
+    if quantity.name == "humidity":
+        return "%" if 5 < high <= 105 else ""
+    if quantity.name == "sunshine":
+        return "hours"
+    if quantity.per == "month" and plain:
+        # Inches and mm/day never reach what even a desert's wettest day or month does in mm.
+        too_small = sample.size * steps.step_days > 700 and sample.max() < (
+            25 if steps.days is None else 8
+        )
+        too_small &= sample.mean() * MEAN_MONTH_DAYS / steps.step_days < 15
+        too_large = sample.mean() * MEAN_MONTH_DAYS / steps.step_days > 1200
+        return "" if too_small or too_large else "mm"
+    return ""
+
+
+def check_units(
+    units: str, quantity: Quantity, sample: Array, steps: Steps, screen: Screen
+) -> tuple[Conversion, Screen]:
+    """The conversion, once the values are seen to fit it, and a screen with its limits."""
+    conversion = find_conversion(units, quantity)
+    if quantity.per == "day" and conversion.per == "step" and steps.days is None:
+        # "Hours" of sunshine in a monthly file may be a day's or the month's; the size tells.
+        daily = not sample.size or np.median(sample) * conversion.scale <= quantity.possible[1]
+        conversion = replace(conversion, per="day" if daily else "step")
+    low, high = quantity.possible
+    months = steps.season_months or 1
+    scale = factor(conversion, quantity, MEAN_MONTH_DAYS * months, months)
+    typical = scale * (steps.expected.mean() if conversion.per == "step" else 1)
+    if quantity.per == "month":
+        low, high = low * months, high * months
+    usual = Screen((), (low - conversion.offset) / typical, (high - conversion.offset) / typical)
+    limits = usual
+    if steps.days is not None and quantity.per:  # a day or an hour can far outdo a month's mean
+        limits = replace(usual, low=usual.low * 5, high=usual.high * _peak(steps))
+    if low == 0:
+        usual = replace(usual, low=-_ROUNDING * steps.expected.mean() / typical)
+        limits = replace(limits, low=usual.low, floor=0)
+    # One in ten is more than bad readings explain; rain is judged by its mean too, being skewed.
+    wrong = limits.is_impossible(sample)
+    if sample.size and (
+        (wrong.mean() > 0.1 and wrong.sum() > 2)
+        or wrong.all()
+        or (quantity.per == "month" and sample[~wrong].mean() > usual.high / 3)
+    ):
+        raise impossible_values(sample, units, quantity)
+    return conversion, replace(limits, fills=screen.fills)
+
+
+def _peak(steps: Steps) -> float:
+    """How many times the highest monthly rate a single short step may reach."""
+    return _WETTEST_DAY * MEAN_MONTH_DAYS / 9500 / min(steps.step_days, 1) ** 0.5
