@@ -1,0 +1,202 @@
+"""Two-class learners that fit many cells at once: SVM, ANN and KNN.
+
+Predictors are laid out (cell, predictor, year) and are standardised by the caller. A row of zeros
+is an unused slot and changes nothing. A cell's result does not depend on the cells beside it.
+"""
+
+import dataclasses
+import math
+from dataclasses import dataclass
+from numbers import Integral, Real
+from typing import Any, Protocol
+
+import numpy as np
+
+from gridcast.conventions import Array
+from gridcast.errors import GridcastError, suggest
+from gridcast.kernels.neighbours import neighbour_means
+from gridcast.kernels.network import fit_network
+from gridcast.kernels.svm import RADIAL, fit_svm, sum_kernels
+
+State = dict[str, Array]
+"""A fitted learner: plain arrays whose first axis is the cell."""
+
+SVM_KERNELS = ("rbf", "linear", "poly")
+
+
+class Learner(Protocol):
+    def fit(self, x: Array, labels: Array) -> State:
+        """Learn from x (cell, predictor, year) and labels (cell, year): 0, 1, or NaN to skip."""
+
+    def decide(self, state: State, x: Array) -> Array:
+        """Decision values (cell, m): positive for class 1, and 0 where a cell saw one class."""
+
+
+def check_positive(name: str, value: object, whole: bool = False) -> None:
+    """Refuse a setting that is not a finite number above zero."""
+    number: Any = value
+    if not (isinstance(value, Integral if whole else Real) and 0 < number < math.inf):
+        kind = "a whole number" if whole else "a number"
+        raise GridcastError(f"'{name}' must be {kind} above zero, not {value!r}.")
+
+
+def has_both_classes(labels: Array) -> Array:
+    """Whether the last axis holds both a 0 and a 1."""
+    return (labels > 0).any(axis=-1) & (labels <= 0).any(axis=-1)
+
+
+def _labelled(x: Array, labels: Array) -> Array:
+    """A float32 copy of x with zeros in the years that have no label."""
+    if x.ndim != 3 or labels.shape != (x.shape[0], x.shape[2]):
+        raise GridcastError(
+            f"Predictors {x.shape} and labels {labels.shape} do not match. "
+            "Give (cell, predictor, year) and (cell, year)."
+        )
+    copy = np.array(x, np.float32, order="C")
+    cell, year = np.nonzero(np.isnan(labels))
+    copy[cell, :, year] = 0
+    return copy
+
+
+def _queries(x: Array, cells: int, predictors: int) -> Array:
+    if x.ndim != 3 or x.shape[:2] != (cells, predictors):
+        raise GridcastError(
+            f"The model was fitted to {cells} cells of {predictors} predictors, but was given "
+            f"{x.shape}. Give (cell, predictor, year) for the same cells and predictors."
+        )
+    return x
+
+
+def _known(decision: Array, x: Array) -> Array:
+    """Decisions, with NaN where a predictor is missing."""
+    finite = np.isfinite(x)
+    return decision if finite.all() else np.where(finite.all(axis=1), decision, np.nan)
+
+
+@dataclass(frozen=True)
+class SupportVectorMachine:
+    """The soft-margin SVM. Decisions are those of scikit-learn's `SVC` with the same settings.
+
+    `gamma` defaults to `SVC`'s "scale", taken over the rows in use. `coef0` defaults to 1, so that
+    the polynomial kernel includes the linear terms.
+    """
+
+    kernel: str = "rbf"
+    c: float = 1.0
+    gamma: float | None = None
+    degree: int = 3
+    coef0: float = 1.0
+
+    def __post_init__(self) -> None:
+        if self.kernel not in SVM_KERNELS:
+            hint = suggest(str(self.kernel), SVM_KERNELS)
+            raise GridcastError(f"'{self.kernel}' is not an SVM kernel. {hint}")
+        check_positive("c", self.c)
+        check_positive("degree", self.degree, whole=True)
+        if self.gamma is not None:
+            check_positive("gamma", self.gamma)
+
+    @property
+    def _form(self) -> tuple[int, float]:
+        forms = {"rbf": (RADIAL, 0.0), "linear": (1, 0.0), "poly": (self.degree, self.coef0)}
+        return forms[self.kernel]
+
+    def _gamma(self, x: Array, labels: Array) -> Array:
+        if self.kernel == "linear" or self.gamma:
+            return np.full(len(x), 1 if self.kernel == "linear" else self.gamma, np.float32)
+        squares = np.einsum("ckn,ckn->ck", x, x)
+        rows = np.maximum(np.count_nonzero(squares, axis=1), 1)
+        size = rows * np.maximum(np.count_nonzero(~np.isnan(labels), axis=1), 1)
+        mean = np.einsum("ckn->ck", x).sum(axis=1, dtype=float) / size
+        variance = squares.sum(axis=1, dtype=float) / size - mean**2
+        return (1 / np.where(variance > 0, rows * variance, 1)).astype(np.float32)
+
+    def fit(self, x: Array, labels: Array) -> State:
+        x = _labelled(x, labels)
+        gamma = self._gamma(x, labels)
+        multipliers, intercept = fit_svm(x, labels, self.c, gamma, *self._form)
+        return {"support": x, "multipliers": multipliers, "intercept": intercept, "gamma": gamma}
+
+    def decide(self, state: State, x: Array) -> Array:
+        support = state["support"]
+        x = _queries(x, *support.shape[:2])
+        sums = sum_kernels(support, state["multipliers"], x, state["gamma"], *self._form)
+        return _known(sums + state["intercept"][:, None], x)
+
+
+@dataclass(frozen=True)
+class NeuralNetwork:
+    """One layer of `hidden` tanh units with Bayesian regularisation. Decisions are log-odds.
+
+    The state also reports `alpha`, the weight decay that the evidence chose, and
+    `effective_parameters`, the number of weights that the data determine.
+    """
+
+    hidden: int = 3
+    steps: int = 30
+
+    def __post_init__(self) -> None:
+        check_positive("hidden", self.hidden, whole=True)
+        check_positive("steps", self.steps, whole=True)
+
+    def fit(self, x: Array, labels: Array) -> State:
+        x = _labelled(x, labels)
+        cells, k, _ = x.shape
+        weights, alpha, effective = fit_network(x, labels, self.hidden, self.steps)
+        weights = weights * has_both_classes(labels)[:, None]
+        first = weights[:, : self.hidden * (k + 1)].reshape(cells, self.hidden, k + 1)
+        return {
+            "input_weights": first[..., :k],
+            "hidden_bias": first[..., k],
+            "output_weights": weights[:, -self.hidden - 1 : -1],
+            "output_bias": weights[:, -1],
+            "alpha": alpha,
+            "effective_parameters": effective,
+        }
+
+    def decide(self, state: State, x: Array) -> Array:
+        weights = state["input_weights"]
+        x = _queries(x, len(weights), weights.shape[2]).astype(np.float32, copy=False)
+        # Term by term, because a matrix product may round differently in another batch.
+        summed = state["hidden_bias"][..., None]
+        for row in range(x.shape[1]):
+            summed = summed + weights[:, :, row, None] * x[:, None, row]
+        outputs = np.tanh(summed) * state["output_weights"][..., None]
+        return sum(outputs.swapaxes(0, 1), state["output_bias"][:, None])
+
+
+@dataclass(frozen=True)
+class NearestNeighbours:
+    """A vote of the nearest years. The decision is the share for class 1 less that for class 0."""
+
+    neighbours: int = 7
+
+    def __post_init__(self) -> None:
+        check_positive("neighbours", self.neighbours, whole=True)
+
+    def fit(self, x: Array, labels: Array) -> State:
+        return {"points": _labelled(x, labels), "labels": labels.astype(np.float32)}
+
+    def decide(self, state: State, x: Array) -> Array:
+        points, labels = state["points"], state["labels"]
+        x = _queries(x, *points.shape[:2])
+        share = neighbour_means(points, labels, x, min(self.neighbours, points.shape[2]))
+        return _known(np.where(has_both_classes(labels)[:, None], 2 * share - 1, 0), x)
+
+
+LEARNERS: dict[str, type[Any]] = {
+    "svm": SupportVectorMachine,
+    "ann": NeuralNetwork,
+    "knn": NearestNeighbours,
+}
+
+
+def make_learner(name: str, **settings: Any) -> Learner:
+    """The learner of that name in `LEARNERS`, with any of its settings changed."""
+    if name not in LEARNERS:
+        raise GridcastError(f"'{name}' is not a learner. {suggest(name, LEARNERS)}")
+    known = [field.name for field in dataclasses.fields(LEARNERS[name])]
+    for setting in settings:
+        if setting not in known:
+            raise GridcastError(f"'{name}' has no setting '{setting}'. {suggest(setting, known)}")
+    return LEARNERS[name](**settings)
