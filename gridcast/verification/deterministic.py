@@ -1,0 +1,100 @@
+"""Scores of single-valued forecasts."""
+
+from collections.abc import Mapping
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from gridcast.conventions import Array
+
+NEAR_ZERO = 0.1
+"""Percentage errors leave out observations within this many standard deviations of zero."""
+
+
+def ratio(top: Array, bottom: Array) -> Array:
+    """`top / bottom`, and NaN where there is nothing to divide by."""
+    return top / np.where(bottom > 0, bottom, np.nan)
+
+
+def variance(mean: Array, mean_square: Array) -> Array:
+    """The variance, and exactly zero where only rounding separates it from that."""
+    spread = mean_square - mean**2
+    return np.where(spread > 1e-12 * mean_square, spread, 0.0)
+
+
+def moment_terms(forecast: Array, observed: Array) -> dict[str, Array]:
+    """The terms whose sums `moment_scores` takes. Incomplete pairs add nothing."""
+    paired = np.isfinite(forecast) & np.isfinite(observed)
+    forecast, observed = (np.where(paired, x, 0).astype(float) for x in (forecast, observed))
+    return {
+        "pairs": paired.astype(float),
+        "forecast": forecast,
+        "observed": observed,
+        "forecast_squared": forecast**2,
+        "observed_squared": observed**2,
+        "product": forecast * observed,
+    }
+
+
+def moment_scores(sums: Mapping[str, Array]) -> dict[str, Array]:
+    """Correlation, RMSE, RMSE over the observed standard deviation, and forecast minus observed."""
+    forecast, observed, forecast_squared, observed_squared, product = (
+        ratio(sums[name], sums["pairs"])
+        for name in ("forecast", "observed", "forecast_squared", "observed_squared", "product")
+    )
+    spread = np.sqrt(variance(observed, observed_squared))
+    spreads = spread * np.sqrt(variance(forecast, forecast_squared))
+    rmse = np.sqrt(np.maximum(forecast_squared - 2 * product + observed_squared, 0))
+    return {
+        "correlation": np.clip(ratio(product - forecast * observed, spreads), -1, 1),
+        "rmse": rmse,
+        "nrmse": ratio(rmse, spread),
+        "bias": forecast - observed,
+    }
+
+
+def deterministic_scores(forecast: ArrayLike, observed: ArrayLike) -> dict[str, Array]:
+    """Every score of single values, along the last axis, over the pairs that have both.
+
+    - `nse` = 1 - MSE / observed variance (Nash and Sutcliffe 1970); `nnse` = 1 / (2 - nse).
+    - `r` is Pearson's correlation and `r2` its square. Both are NaN for a constant forecast.
+    - `kge` = 1 - sqrt((r - 1)^2 + (sd ratio - 1)^2 + (mean ratio - 1)^2) (Gupta et al. 2009).
+      A ratio of means says nothing of a quantity that takes both signs, such as an index, so there
+      the last term is bias over the observed standard deviation.
+    - `willmott` is the index of agreement, 1 - SSE / sum((|f - mean o| + |o - mean o|)^2).
+    - `mare` is the mean of |error / observed| and `mape` the same in percent. Both leave out
+      observations near zero, whose share is `near_zero`.
+    """
+    forecast, observed = np.broadcast_arrays(np.asarray(forecast), np.asarray(observed))
+    terms = moment_terms(forecast, observed)
+    sums = {name: term.sum(axis=-1) for name, term in terms.items()}
+    scores = moment_scores(sums)
+    paired, forecast, observed = terms["pairs"], terms["forecast"], terms["observed"]
+
+    def mean(values: Array, over: Array = paired) -> Array:
+        return ratio((values * over).sum(axis=-1), over.sum(axis=-1))
+
+    centre, error = mean(observed), np.abs(forecast - observed)
+    spread = np.sqrt(variance(centre, mean(observed**2)))
+    spread_ratio = ratio(np.sqrt(variance(mean(forecast), mean(forecast**2))), spread)
+    offset = ratio(scores["bias"], np.where((observed < 0).any(axis=-1), spread, centre))
+    r, nse = scores["correlation"], 1 - scores["nrmse"] ** 2
+    potential = np.abs(forecast - centre[..., None]) + np.abs(observed - centre[..., None])
+    clear = np.abs(observed) > NEAR_ZERO * spread[..., None]
+    mare = mean(error / np.where(clear, np.abs(observed), 1), clear)
+    return {
+        "nse": nse,
+        "rmse": scores["rmse"],
+        "nrmse": scores["nrmse"],
+        "mae": mean(error),
+        "mape": 100 * mare,
+        "mare": mare,
+        "near_zero": mean(~clear),
+        "bias": scores["bias"],
+        "r": r,
+        "r2": r**2,
+        "nnse": 1 / (2 - nse),
+        "kge": 1 - np.sqrt((r - 1) ** 2 + (spread_ratio - 1) ** 2 + offset**2),
+        "willmott": 1 - ratio(mean(error**2), mean(potential**2)),
+        "sd_ratio": spread_ratio,
+    }

@@ -1,0 +1,199 @@
+"""One pass over a chunk of cells: scores by cell, and weighted sums by year for pooling."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.special import ndtr
+
+from gridcast.conventions import Array, Categories, variable_name
+from gridcast.verification import probabilistic
+from gridcast.verification.contingency import Rule, called_category, table_scores
+from gridcast.verification.deterministic import moment_scores, moment_terms, ratio
+from gridcast.verification.uncertainty import skill_p_value
+
+BASELINES = ("esp", "trend")
+RAREST_BY_CELL = 0.05
+"""Events rarer than this give a cell one or two cases in a lifetime, and are scored only pooled."""
+
+Arrays = dict[str, Array]
+
+
+@dataclass(frozen=True)
+class Question:
+    """What was forecast, by which models, and how a probability becomes a warning."""
+
+    categories: Categories
+    models: tuple[str, ...]
+    rule: Rule
+
+    @cached_property
+    def nominal(self) -> Array:
+        """How often each event happens to a standard normal index."""
+        return ndtr(np.array(self.categories.limits))
+
+    @cached_property
+    def suffixes(self) -> list[str]:
+        """What each event adds to a score's name. Drought of any category adds nothing."""
+        return ["", *(f"_{variable_name(name)}" for name in self.categories.names[2:])]
+
+    @cached_property
+    def common_events(self) -> int:
+        """How many events are scored by cell. The mildest always is."""
+        return max(int((self.nominal >= RAREST_BY_CELL).sum()), 1)
+
+
+def summed_scores(sums: Mapping[str, Array], suffixes: list[str]) -> Arrays:
+    """The scores that follow from sums of terms, be they one cell's or a region's."""
+
+    def skill(name: str) -> Array:
+        return 1 - ratio(sums[name], sums[f"{name} reference"])
+
+    return {
+        "rpss": skill("rps"),
+        **{f"rpss_{baseline}": skill(f"rps beside {baseline}") for baseline in BASELINES},
+        "rps": ratio(sums["rps"], sums["cases"]),
+        **{f"bss{suffix}": skill(f"brier{suffix}") for suffix in suffixes},
+        "brier": ratio(sums["brier"], sums["cases"]),
+        "ignorance": ratio(sums["ignorance"], sums["cases"]),
+        **moment_scores(sums),
+        **table_scores(sums["confusion"]),
+    }
+
+
+def _histogram(row: Array, place: Array, weights: Array, *shape: int) -> Array:
+    """Weights summed by row and by flat place in a table of this shape."""
+    size = int(np.prod(shape))
+    sums = np.bincount((row * size + place).ravel(), weights.ravel(), row.size * size)
+    return sums.reshape(row.size, *shape)
+
+
+class _Chunk:
+    """The observations of some cells, (year, cell), against which each model is tallied."""
+
+    def __init__(self, observed: Array, weight: Array, question: Question) -> None:
+        self.question, self.observed, self.weight = question, observed, weight
+        self.happened = np.array([observed <= limit for limit in question.categories.limits])
+        self.category = self.happened.sum(axis=0)
+        self.nominal_brier = (question.nominal[:, None, None] - self.happened) ** 2
+        self.nominal_rps = self.nominal_brier.sum(axis=0)
+
+    def rps(self, probability: Array) -> Array:
+        or_worse = probabilistic.event_probabilities(probability)
+        return probabilistic.ranked_probability_score(or_worse, self.happened)
+
+    def tally(self, probability: Array, expected: Array, rivals: Arrays) -> tuple[Arrays, Arrays]:
+        """Scores by cell and sums by year of one model's probabilities (category, year, cell)."""
+        question = self.question
+        valid = np.isfinite(probability).all(axis=0) & ~np.isnan(self.observed)
+        probability = np.where(valid, probability, 0)
+        or_worse = probabilistic.event_probabilities(probability)
+        terms = self._terms(probability, or_worse, valid, rivals)
+        terms |= moment_terms(expected, self.observed)
+        ticks = probabilistic.in_ticks(or_worse)
+        called = called_category(ticks / probabilistic.TICKS, question.rule)
+
+        by_year = {name: term @ self.weight for name, term in terms.items()}
+        by_year |= self._histograms(or_worse, ticks, called, valid * self.weight)
+        by_year["count"] = (valid & (self.weight > 0)).sum(axis=1).astype(float)
+
+        events = question.common_events
+        sums = {name: term.sum(axis=0) for name, term in terms.items()}
+        place = np.minimum(self.category, events) * (events + 1) + np.minimum(called, events)
+        cell = np.arange(valid.shape[1])
+        sums["confusion"] = _histogram(cell, place, terms["cases"], events + 1, events + 1)
+        by_cell = summed_scores(sums, question.suffixes[:events])
+        for event, suffix in enumerate(question.suffixes[:events]):
+            area = probabilistic.roc_area(ticks[event], self.happened[event], valid)
+            by_cell[f"roc_area{suffix}"] = area
+        gain = terms["rps reference"] - terms["rps"]
+        by_cell["p_value"] = skill_p_value(or_worse, question.nominal, gain, valid)
+        by_cell["cases"] = sums["cases"]
+        return by_cell, by_year
+
+    def _terms(self, probability: Array, or_worse: Array, valid: Array, rivals: Arrays) -> Arrays:
+        """Each case's losses, zero where there is no case."""
+        cases = valid.astype(float)
+        brier = (or_worse - self.happened) ** 2 * cases
+        given = np.take_along_axis(probability, self.category[None], axis=0)[0]
+        terms = {
+            "cases": cases,
+            "rps": brier.sum(axis=0),
+            "rps reference": self.nominal_rps * cases,
+            "ignorance": probabilistic.ignorance(given) * cases,
+        }
+        for baseline, rps in rivals.items():
+            both = valid & np.isfinite(rps)
+            terms[f"rps beside {baseline}"] = terms["rps"] * both
+            terms[f"rps beside {baseline} reference"] = np.where(both, rps, 0)
+        for event, suffix in enumerate(self.question.suffixes):
+            terms[f"brier{suffix}"] = brier[event]
+            terms[f"brier{suffix} reference"] = self.nominal_brier[event] * cases
+        return terms
+
+    def _histograms(self, or_worse: Array, ticks: Array, called: Array, weights: Array) -> Arrays:
+        """By year: the confusion table, and each event's weights by (happened, probability)."""
+        year = np.arange(len(weights))[:, None]
+        categories = len(self.question.categories.names)
+        coarse, fine = len(probabilistic.RELIABILITY_BINS), len(probabilistic.ROC_CUTS) - 1
+        counts, promised, squares, rocs = [], [], [], []
+        for chance, tick, happened in zip(or_worse, ticks, self.happened, strict=True):
+            place, weighted = (
+                happened * coarse + probabilistic.reliability_bin(tick),
+                weights * chance,
+            )
+            counts.append(_histogram(year, place, weights, 2, coarse))
+            promised.append(_histogram(year, place, weighted, 2, coarse))
+            squares.append(np.einsum("yc,yc->y", weighted, chance))
+            place = happened * fine + probabilistic.roc_bin(tick)
+            rocs.append(_histogram(year, place, weights, 2, fine))
+        place = self.category * categories + called
+        return {
+            "confusion": _histogram(year, place, weights, categories, categories),
+            "binned": np.stack(counts, axis=1),
+            "promised": np.stack(promised, axis=1),
+            "promised squared": np.stack(squares, axis=1),
+            "roc": np.stack(rocs, axis=1),
+        }
+
+
+def stacked(parts: list[Arrays]) -> Arrays:
+    """Like-named arrays joined along a new first axis."""
+    return {name: np.stack([part[name] for part in parts]) for name in parts[0]}
+
+
+def tally(
+    probability: Array, expected: Array, observed: Array, weight: Array, question: Question
+) -> tuple[Arrays, Arrays]:
+    """Scores (model, <space>) and sums (model, year, ...) of one season and lead.
+
+    The arguments are (model, category, year, <space>), (model, year, <space>), (year, <space>) and
+    (<space>). Cells that are not to be scored have no observations.
+    """
+    space = weight.shape
+    probability, expected, observed, weight = (
+        values.reshape(*values.shape[: values.ndim - len(space)], weight.size)
+        for values in (probability, expected, observed, weight)
+    )
+    # Sea, masked land and leads that were not run cost nothing.
+    live = np.flatnonzero(
+        (~np.isnan(observed)).any(axis=0) & np.isfinite(probability[:, 0]).any(axis=(0, 1))
+    )
+    chunk = _Chunk(observed.take(live, axis=-1), weight[live].astype(float), question)
+    rivals = {
+        name: chunk.rps(probability[question.models.index(name)].take(live, axis=-1))
+        if name in question.models
+        else np.full(chunk.observed.shape, np.nan)
+        for name in BASELINES
+    }
+    tallies = [
+        chunk.tally(chances.take(live, axis=-1), values.take(live, axis=-1), rivals)
+        for chances, values in zip(probability, expected, strict=True)
+    ]
+    maps = {}
+    for name, scores in stacked([by_cell for by_cell, _ in tallies]).items():
+        whole = np.full((len(scores), weight.size), 0 if name == "cases" else np.nan, np.float32)
+        whole[:, live] = scores
+        maps[name] = whole.reshape(len(scores), *space)
+    return maps, stacked([by_year for _, by_year in tallies])

@@ -1,0 +1,102 @@
+"""How far a score can be trusted: resampling, tests and the false discovery rate."""
+
+import numpy as np
+from scipy import special
+
+from gridcast.conventions import Array, exact_shares
+from gridcast.verification.deterministic import ratio
+
+RESAMPLES = 1000
+CONFIDENCE = 0.95
+FALSE_DISCOVERY_RATE = 0.1
+"""Twice the usual level of a single test, as Wilks (2016) advises for correlated fields."""
+
+FEWEST_TO_JUDGE = 8
+"""With fewer cases than this, no interval or p-value is given."""
+
+
+def block_draws(years: int) -> Array:
+    """How often each year is drawn, (1 + RESAMPLES, year). The first row is the record itself.
+
+    Years are drawn in circular blocks whose length is the cube root of their number.
+    """
+    block = int(np.ceil(years ** (1 / 3)))
+    starts = np.random.default_rng(0).integers(years, size=(RESAMPLES, -(-years // block), 1))
+    drawn = (starts + np.arange(block)).reshape(RESAMPLES, -1)[:, :years] % years
+    counts = np.ones((1 + RESAMPLES, years))
+    flat = drawn + years * np.arange(RESAMPLES)[:, None]
+    counts[1:] = np.bincount(flat.ravel(), minlength=RESAMPLES * years).reshape(RESAMPLES, years)
+    return counts
+
+
+def value_and_interval(scores: Array, years: int) -> Array:
+    """(score, value|low|high) from (score, draw), where the draws are those of `block_draws`."""
+    ordered = np.sort(scores[:, 1:], axis=1)
+    defined = np.isfinite(ordered).sum(axis=1, keepdims=True)
+    tails = np.array([1 - CONFIDENCE, 1 + CONFIDENCE]) / 2
+    limits = np.take_along_axis(ordered, np.rint(tails * (defined - 1)).astype(int), axis=1)
+    trusted = (defined >= RESAMPLES / 2) & (years >= FEWEST_TO_JUDGE)
+    return np.hstack([scores[:, :1], np.where(trusted, limits, np.nan)])
+
+
+def skill_p_value(or_worse: Array, nominal: Array, gain: Array, valid: Array) -> Array:
+    """The chance of so large a gain in RPS over climatology if the forecast were no better.
+
+    `or_worse` is (event, year, cell); `gain` and `valid` are (year, cell). Forecast and climatology
+    score alike when the truth lies half-way between them, and that fixes the variance and skewness
+    of each year's gain. A t-test would estimate them from a handful of droughts, and finds skill
+    wherever a timid forecast happened to meet none. Persistence of the gain from one year to the
+    next widens the variance.
+    """
+    departure = (or_worse - nominal[:, None, None]) * valid
+    half_way = nominal[:, None, None] + departure / 2
+    outcome = -2 * (departure * half_way).sum(axis=0)
+    second = third = np.zeros(gain.shape[1])
+    for category, chance in enumerate(exact_shares(half_way, axis=0)):
+        if category:
+            outcome = outcome + 2 * departure[category - 1]
+        weighted = chance * outcome * outcome
+        second, third = second + weighted.sum(axis=0), third + (weighted * outcome).sum(axis=0)
+
+    years, total = valid.sum(axis=0), gain.sum(axis=0)
+    anomaly = (gain - total / np.maximum(years, 1)) * valid
+    persistence = ratio((anomaly[1:] * anomaly[:-1]).sum(axis=0), (anomaly**2).sum(axis=0))
+    varies = second > 1e-9
+    second = np.where(varies, second, 1)
+    z = total / np.sqrt(second * (1 + 2 * np.fmax(persistence, 0)))
+    # A gamma distribution carries the skewness; ignoring a negative one errs on the safe side.
+    shape = 4 / np.maximum(third / second**1.5, 0.02) ** 2
+    p_value = special.gammaincc(shape, np.maximum(shape + z * np.sqrt(shape), 0))
+    return np.where(years >= FEWEST_TO_JUDGE, np.where(varies, p_value, 1), np.nan)
+
+
+def adjusted_p_values(p_values: Array) -> Array:
+    """The least false discovery rate at which each test along the last axis passes.
+
+    Benjamini and Hochberg (1995). Missing p-values are not counted as tests.
+    """
+    order = np.argsort(p_values, axis=-1)
+    tests = np.isfinite(p_values).sum(axis=-1, keepdims=True)
+    rates = np.take_along_axis(p_values, order, -1) * tests / np.arange(1, order.shape[-1] + 1)
+    adjusted = np.empty_like(rates)
+    np.put_along_axis(adjusted, order, np.fmin.accumulate(rates[..., ::-1], -1)[..., ::-1], -1)
+    return adjusted
+
+
+def loss_difference_p_value(difference: Array, overlap: int) -> float:
+    """Two-sided test that two forecasts' losses are equal on average (Diebold and Mariano 1995).
+
+    `overlap` is the number of successive errors that share unforeseen months. The variance comes
+    from the series' slowest cosines, fewer the longer the overlap, and their number is the degrees
+    of freedom of Student's t (Lazarus et al. 2018). This keeps its size in short records.
+    """
+    difference = difference[np.isfinite(difference)]
+    n = len(difference)
+    cosines = int(min(0.4 * n ** (2 / 3), n / overlap))
+    if n < FEWEST_TO_JUDGE or cosines < 1:
+        return np.nan
+    if np.abs(difference).max() < 1e-12:
+        return 1.0
+    waves = np.cos(np.pi * np.outer(np.arange(1, cosines + 1), np.arange(n) + 0.5) / n)
+    error = np.sqrt(2 * np.mean((waves @ difference) ** 2)) / n
+    return float(2 * special.stdtr(cosines, -abs(difference.mean()) / max(error, 1e-300)))

@@ -1,0 +1,272 @@
+"""Verification of a hindcast, by cell and pooled."""
+
+import uuid
+from typing import Any
+
+import dask
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from gridcast.conventions import Categories, space_dims
+from gridcast.errors import GridcastError
+from gridcast.verification import probabilistic, uncertainty
+from gridcast.verification.contingency import Rule, doubled_odds
+from gridcast.verification.pooling import pooled_scores, pooled_tables
+from gridcast.verification.tally import Arrays, Question, stacked, tally
+
+_RUN = ("model", "season", "lead")
+_CELLS_AT_ONCE = 1024
+_TABLE_DIMS = {
+    "reliability_probability": ("event", "bin"),
+    "reliability_frequency": ("event", "bin"),
+    "reliability_count": ("event", "bin"),
+    "roc_hit_rate": ("event", "cut"),
+    "roc_false_alarm_rate": ("event", "cut"),
+    "confusion": ("observed_category", "forecast_category"),
+    "years": (),
+    "pooled": ("score", "estimate"),
+}
+_LONG_NAMES = {
+    "rpss": "ranked probability skill score against the nominal category shares",
+    "rpss_esp": "ranked probability skill score against ESP",
+    "rpss_trend": "ranked probability skill score against ESP with the trend",
+    "rps": "ranked probability score",
+    "bss": "Brier skill score against the nominal share",
+    "brier": "Brier score",
+    "ignorance": "ignorance in bits",
+    "correlation": "correlation of the expected and the observed index",
+    "rmse": "root mean square error of the expected index",
+    "nrmse": "root mean square error over the observed standard deviation",
+    "bias": "expected minus observed index",
+    "heidke": "Heidke skill score",
+    "peirce": "Peirce skill score",
+    "gerrity": "Gerrity skill score",
+    "p_value": "p-value of a ranked probability skill score above zero",
+    "significant": "skill shown, with the false discovery rate controlled",
+    "cases": "number of years scored in the cell",
+    "pooled": "area-weighted score with its interval",
+}
+
+
+def verify(
+    hindcast: xr.Dataset, weights: xr.DataArray | None = None, *, warn_at: Rule | None = None
+) -> xr.Dataset:
+    """Score a hindcast by cell, and pooled over the region with intervals.
+
+    `hindcast` holds `probability` (model, season, lead, year, category, <space>) and the `observed`
+    index, and may hold `expected`, `scored` and `weight`. Model, season, lead and space may be
+    absent. It is read once, a chunk at a time, and the result is in memory.
+
+    `weights` replace the hindcast's own; without either, cells count by the cosine of latitude.
+
+    Heidke, Peirce, Gerrity and the hit rates need one category from each forecast, and the
+    likeliest is nearly always "none". So a forecast names the worst category whose chance, of that
+    or worse, reaches `warn_at`: by default where the odds of drought are twice the usual, which is
+    27% for the standard categories. Pass "likeliest" for the likeliest category.
+    """
+    categories = Categories.from_attrs(hindcast.attrs)
+    data = _arranged(hindcast, weights, categories)
+    if warn_at is None:
+        warn_at = doubled_odds(1 - categories.shares[0])
+    elif warn_at != "likeliest" and (isinstance(warn_at, str) or not 0 < warn_at < 1):
+        raise GridcastError(f"warn_at is {warn_at!r}. Give a probability, or 'likeliest'.")
+    question = Question(categories, tuple(map(str, data["model"].values)), warn_at)
+
+    space = space_dims(data)
+    blocks = {name: data[name].data.to_delayed(optimize_graph=False) for name in data.data_vars}
+    layout = blocks["weight"].shape[1:]
+    pairs = list(np.ndindex(data.sizes["season"], data.sizes["lead"]))
+    jobs = []
+    for season, lead in pairs:
+        tallies = [
+            dask.delayed(_tally_block, nout=2)(*arguments, question)
+            for arguments in zip(
+                blocks["probability"][season, lead].ravel(),
+                blocks["expected"][season, lead].ravel(),
+                np.ravel(blocks["observed"][season]),
+                np.ravel(blocks["weight"][season]),
+                strict=True,
+            )
+        ]
+        totals = dask.delayed(_pooled)(_tree_sum([sums for _, sums in tallies]), question)
+        jobs.append(([maps for maps, _ in tallies], totals))
+    results = dask.compute(*jobs)
+
+    def by_run(arrays: Arrays, dims: dict[str, tuple[str, ...]]) -> dict[str, Any]:
+        shape = data.sizes["season"], data.sizes["lead"]
+        return {
+            name: (
+                ("season", "lead", "model", *dims[name]),
+                values.reshape(shape + values.shape[1:]),
+            )
+            for name, values in arrays.items()
+        }
+
+    maps = stacked([_joined(parts, layout) for parts, _ in results])
+    p_values = maps["p_value"].reshape(len(pairs), len(question.models), -1)
+    shown = uncertainty.adjusted_p_values(p_values) <= uncertainty.FALSE_DISCOVERY_RATE
+    maps["significant"] = (shown.reshape(maps["rpss"].shape) & (maps["rpss"] > 0)).astype(np.int8)
+    tables = stacked([found for _, (_, found) in results])
+    skill = xr.Dataset(
+        by_run(maps, dict.fromkeys(maps, space)) | by_run(tables, _TABLE_DIMS),
+        coords=data["expected"].isel(year=0, drop=True).coords,
+    ).assign_coords(score=results[0][1][0])
+    return _described(skill, hindcast.attrs, question)
+
+
+def skill_table(skill: xr.Dataset) -> pd.DataFrame:
+    """The pooled scores, one row for each model, season and lead that was scored."""
+    columns = {
+        "years": skill["years"],
+        "cells": (skill["cases"] > 0).sum(space_dims(skill)),
+        "cells_with_skill": skill["significant"].sum(space_dims(skill)),
+    }
+    table = xr.Dataset(columns).reset_coords(drop=True).to_dataframe(_RUN).reset_index()
+    table.insert(len(_RUN), "scheme", skill.attrs.get("scheme", ""))
+    names = [f"{score}{end}" for score in skill["score"].values for end in ("", "_low", "_high")]
+    pooled = skill["pooled"].transpose(*_RUN, "score", "estimate").values.reshape(len(table), -1)
+    table = table.join(pd.DataFrame(pooled, columns=names))
+    return table[table["years"] > 0].reset_index(drop=True)
+
+
+def _arranged(
+    hindcast: xr.Dataset, weights: xr.DataArray | None, categories: Categories
+) -> xr.Dataset:
+    """The four arrays that are scored, with every dimension, in order and chunked alike."""
+    for name, dims in (("probability", {"year", "category"}), ("observed", {"year"})):
+        if name not in hindcast or not dims <= set(hindcast[name].dims):
+            raise GridcastError(
+                f"A hindcast needs the variable '{name}' with the dimensions {sorted(dims)}. "
+                "Pass what gridcast.hindcast returns, or hindcast.nc."
+            )
+    space = space_dims(hindcast)
+    if extra := set(hindcast["probability"].dims) - {*_RUN, "year", "category", *space}:
+        raise GridcastError(f"The hindcast has the unknown dimension '{extra.pop()}'. Select one.")
+    if not hindcast["probability"].size:
+        raise GridcastError("The hindcast is empty. Check the years and cells that were selected.")
+    if hindcast.sizes["category"] != len(categories.names):
+        raise GridcastError(
+            f"The hindcast has {hindcast.sizes['category']} categories, but its attributes name "
+            f"{len(categories.names)}. Add those of gridcast.Categories(...).attrs."
+        )
+    listed = tuple(hindcast["category"].values)
+    if listed != categories.names and set(listed) == set(categories.names):
+        hindcast = hindcast.sel(category=list(categories.names))
+    for dim, unnamed in zip(_RUN, ("forecast", "all", 0), strict=True):
+        if dim not in hindcast.dims:
+            hindcast = hindcast.assign_coords({dim: np.atleast_1d(hindcast.get(dim, unnamed))})
+
+    whole = {"season": 1, "lead": 1, "model": -1, "category": -1, "year": -1}
+    across = _space_chunks(hindcast["probability"], space)
+
+    def arranged(values: xr.DataArray, *dims: str) -> xr.Variable:
+        if values.chunks is None:
+            # A name of its own spares dask from hashing the values.
+            own = {dim: size for dim, size in (whole | across).items() if dim in values.dims}
+            values = values.chunk(own, token=uuid.uuid4().hex)
+        sizes = {dim: hindcast.sizes[dim] for dim in (*dims, *space)}
+        return values.variable.set_dims(sizes).chunk({dim: (whole | across)[dim] for dim in sizes})
+
+    observed = hindcast["observed"]
+    if "scored" in hindcast:
+        observed = observed.where(hindcast["scored"] > 0)
+    expected = hindcast.get("expected", xr.DataArray(np.float32("nan")))
+    variables = {
+        "probability": arranged(hindcast["probability"], *whole),
+        "expected": arranged(expected, "season", "lead", "model", "year"),
+        "observed": arranged(observed, "season", "year"),
+        "weight": arranged(_weights(hindcast, weights), "season"),
+    }
+    return xr.Dataset(variables, coords=hindcast.coords)
+
+
+def _space_chunks(probability: xr.DataArray, space: tuple[str, ...]) -> dict[str, Any]:
+    """The data's own chunks over space, or else rows of about a thousand cells."""
+    if probability.chunks is not None:
+        return {dim: probability.chunksizes.get(dim, -1) for dim in space}
+    chunks, room = {}, _CELLS_AT_ONCE
+    for dim in reversed(space):
+        chunks[dim] = min(probability.sizes.get(dim, 1), room)
+        room //= chunks[dim]
+    return chunks
+
+
+def _weights(hindcast: xr.Dataset, weights: xr.DataArray | None) -> xr.DataArray:
+    if weights is None:
+        weights = hindcast.get("weight")
+    if weights is None:
+        on_grid = "lat" in hindcast.indexes
+        return hindcast["lat"].pipe(np.deg2rad).pipe(np.cos) if on_grid else xr.DataArray(1.0)
+    try:
+        if not set(weights.dims) <= {"season", *space_dims(hindcast)}:
+            raise KeyError(weights.dims)
+        shared = weights.indexes.keys() & hindcast.indexes.keys()
+        weights = weights.sel({dim: hindcast.indexes[dim] for dim in shared})
+        xr.align(weights, hindcast, join="exact", copy=False)
+    except (KeyError, ValueError) as error:
+        raise GridcastError(
+            "The weights do not cover the hindcast's cells. Put them on its own coordinates."
+        ) from error
+    return weights.where(weights > 0, 0)
+
+
+def _tally_block(*arguments: Any) -> tuple[Arrays, Arrays]:
+    probability, expected, observed, weight, question = arguments
+    return tally(probability[0, 0], expected[0, 0], observed[0], weight[0, ...], question)
+
+
+def _added(*parts: Arrays) -> Arrays:
+    return {name: sum((part[name] for part in parts[1:]), parts[0][name]) for name in parts[0]}
+
+
+def _tree_sum(parts: list[Any]) -> Any:
+    """Add delayed sums two at a time, so that few are held at once."""
+    if len(parts) == 1:
+        return parts[0]
+    half = len(parts) // 2
+    return dask.delayed(_added)(_tree_sum(parts[:half]), _tree_sum(parts[half:]))
+
+
+def _pooled(by_year: Arrays, question: Question) -> tuple[list[str], Arrays]:
+    """The names of the pooled scores, and every pooled array by model."""
+    results = []
+    for model in range(len(question.models)):
+        own = {name: values[model] for name, values in by_year.items()}
+        scores = pooled_scores(own, question)
+        results.append(pooled_tables(own) | {"pooled": np.array(list(scores.values()))})
+    return list(scores), stacked(results)
+
+
+def _joined(parts: list[Arrays], layout: tuple[int, ...]) -> Arrays:
+    """Chunks of maps, listed row by row, as whole maps."""
+    order = np.arange(len(parts)).reshape(layout).tolist()
+
+    def nested(name: str, item: Any) -> Any:
+        return [nested(name, one) for one in item] if isinstance(item, list) else parts[item][name]
+
+    return {name: np.block(nested(name, order)) for name in parts[0]}
+
+
+def _described(skill: xr.Dataset, attrs: dict[Any, Any], question: Question) -> xr.Dataset:
+    names = list(question.categories.names)
+    skill = skill.transpose("score", *_RUN, ...).assign_coords(
+        estimate=["value", "low", "high"],
+        event=names[1:],
+        bin=probabilistic.RELIABILITY_BINS,
+        cut=probabilistic.ROC_CUTS,
+        observed_category=names,
+        forecast_category=names,
+    )
+    for name in skill.variables:
+        if name not in space_dims(skill) and not skill[name].attrs:
+            skill[name].attrs["long_name"] = _LONG_NAMES.get(str(name), str(name).replace("_", " "))
+    rule = question.rule
+    return skill.assign_attrs(
+        attrs | question.categories.attrs,
+        decision_rule="the likeliest category"
+        if rule == "likeliest"
+        else f"the worst category whose chance, of that or worse, is at least {rule:.1%}",
+        confidence=uncertainty.CONFIDENCE,
+        false_discovery_rate=uncertainty.FALSE_DISCOVERY_RATE,
+    )
