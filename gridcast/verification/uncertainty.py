@@ -15,12 +15,16 @@ FEWEST_TO_JUDGE = 8
 """With fewer cases than this, no interval or p-value is given."""
 
 
+def _block(years: int) -> int:
+    return int(np.ceil(years ** (1 / 3)))
+
+
 def block_draws(years: int) -> Array:
     """How often each year is drawn, (1 + RESAMPLES, year). The first row is the record itself.
 
     Years are drawn in circular blocks whose length is the cube root of their number.
     """
-    block = int(np.ceil(years ** (1 / 3)))
+    block = _block(years)
     starts = np.random.default_rng(0).integers(years, size=(RESAMPLES, -(-years // block), 1))
     drawn = (starts + np.arange(block)).reshape(RESAMPLES, -1)[:, :years] % years
     counts = np.ones((1 + RESAMPLES, years))
@@ -30,32 +34,37 @@ def block_draws(years: int) -> Array:
 
 
 def value_and_interval(scores: Array, years: int) -> Array:
-    """(score, value|low|high) from (score, draw), where the draws are those of `block_draws`."""
+    """(score, value|low|high) from (score, draw), where the draws are those of `block_draws`.
+
+    Plain percentiles are too narrow when blocks are few, so they are moved out to Student's t.
+    """
+    if years < FEWEST_TO_JUDGE:
+        return np.hstack([scores[:, :1], np.full((len(scores), 2), np.nan)])
+    blocks = years / _block(years)
+    t = special.stdtrit(blocks - 1, np.array([1 - CONFIDENCE, 1 + CONFIDENCE]) / 2)
+    tails = special.ndtr(t * np.sqrt(blocks / (blocks - 1)))
     ordered = np.sort(scores[:, 1:], axis=1)
     defined = np.isfinite(ordered).sum(axis=1, keepdims=True)
-    tails = np.array([1 - CONFIDENCE, 1 + CONFIDENCE]) / 2
     limits = np.take_along_axis(ordered, np.rint(tails * (defined - 1)).astype(int), axis=1)
-    trusted = (defined >= RESAMPLES / 2) & (years >= FEWEST_TO_JUDGE)
-    return np.hstack([scores[:, :1], np.where(trusted, limits, np.nan)])
+    return np.hstack([scores[:, :1], np.where(defined >= RESAMPLES / 2, limits, np.nan)])
 
 
 def skill_p_value(or_worse: Array, nominal: Array, gain: Array, valid: Array) -> Array:
-    """The chance of so large a gain in RPS over climatology if the forecast were no better.
+    """The chance of so large a gain in RPS over climatology from forecasts that know nothing.
 
-    `or_worse` is (event, year, cell); `gain` and `valid` are (year, cell). Forecast and climatology
-    score alike when the truth lies half-way between them, and that fixes the variance and skewness
-    of each year's gain. A t-test would estimate them from a handful of droughts, and finds skill
-    wherever a timid forecast happened to meet none. Persistence of the gain from one year to the
-    next widens the variance.
+    `or_worse` is (event, year, cell); `gain` and `valid` are (year, cell). If outcomes follow the
+    nominal shares whatever was forecast, the mean, variance and skewness of each year's gain are
+    known exactly. A t-test would estimate them from a handful of droughts, and finds skill wherever
+    a timid forecast happened to meet none. Persistence from year to year widens the variance.
     """
     departure = (or_worse - nominal[:, None, None]) * valid
-    half_way = nominal[:, None, None] + departure / 2
-    outcome = -2 * (departure * half_way).sum(axis=0)
+    gain = gain + (departure**2).sum(axis=0)  # now zero on average
+    outcome = -2 * np.tensordot(nominal, departure, axes=1)
     second = third = np.zeros(gain.shape[1])
-    for category, chance in enumerate(exact_shares(half_way, axis=0)):
+    for category, share in enumerate(exact_shares(nominal)):
         if category:
             outcome = outcome + 2 * departure[category - 1]
-        weighted = chance * outcome * outcome
+        weighted = share * outcome * outcome
         second, third = second + weighted.sum(axis=0), third + (weighted * outcome).sum(axis=0)
 
     years, total = valid.sum(axis=0), gain.sum(axis=0)

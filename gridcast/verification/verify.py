@@ -42,7 +42,7 @@ _LONG_NAMES = {
     "heidke": "Heidke skill score",
     "peirce": "Peirce skill score",
     "gerrity": "Gerrity skill score",
-    "p_value": "p-value of a ranked probability skill score above zero",
+    "p_value": "chance of so good a score from forecasts unrelated to the outcome",
     "significant": "skill shown, with the false discovery rate controlled",
     "cases": "number of years scored in the cell",
     "pooled": "area-weighted score with its interval",

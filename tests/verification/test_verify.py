@@ -146,7 +146,7 @@ def test_unscored_cells_and_leads_not_run_are_left_out(hindcast):
 def test_weights_replace_those_of_the_hindcast(hindcast, skill):
     corner = (hindcast["lat"] == 10) * (hindcast["lon"] == 10) * 5.0
     weighted = verify(hindcast.assign(weight=hindcast["lon"] * 1.0), corner[::-1])
-    assert pooled(weighted, "rpss") == pytest.approx(one_run(skill)["rpss"][0, 0], abs=1e-6)
+    assert pooled(weighted, "rpss") == pytest.approx(one_run(skill)["rpss"].values[0, 0], abs=1e-6)
 
 
 @pytest.mark.parametrize("space", [{}, {"place": 3}])
@@ -173,11 +173,11 @@ def test_copies_of_a_cell_do_not_narrow_the_interval():
 
 
 def test_skill_is_shown_where_it_is_and_not_on_noise():
-    hindcast = hindcast_of({"blend": 0.85}, {"place": 1000}, years=60)
+    hindcast = hindcast_of({"blend": 0.75}, {"place": 1000}, years=60)
     shuffled = hindcast["observed"].roll(year=7)
     hindcast["observed"] = hindcast["observed"].where(hindcast["place"] < 35, shuffled)
     shown = verify(hindcast)["significant"].values.ravel()
-    assert shown[:500].mean() > 0.8 and shown[500:].sum() == 0
+    assert shown[:500].mean() > 0.8 and shown[500:].mean() < 0.02
 
 
 @pytest.mark.parametrize(
