@@ -20,6 +20,7 @@ from gridcast.study.values import (
     NameOrFile,
     Number,
     Several,
+    Text,
     Whole,
     YearMonth,
     Years,
@@ -44,6 +45,12 @@ class Source(Table):
     units: str | None = None
     level: Several[Number] | None = None
     box: Box | None = None
+    season: Several[Text] | None = None
+    start: Text | None = None
+    places: Several[Text] | None = None
+    sheet: Text | None = None
+    date_order: Annotated[str, one_of(("dmy", "mdy"))] | None = None
+    missing: Number | None = None
 
     @model_validator(mode="after")
     def _located(self) -> Self:
@@ -56,6 +63,7 @@ class Source(Table):
 
 class Observed(Source):
     continued_by: Listed[Source] = ()
+    lat: Annotated[Number, Field(ge=-90, le=90)] | None = None
 
 
 class PredictorSource(Source):
@@ -131,6 +139,7 @@ class Observations(Table):
 
 class Index(Table):
     name: Annotated[IndexName, one_of(get_args(IndexName))] | None = None
+    also: Listed[Annotated[str, one_of((*get_args(IndexName), "departure"))]] = ()
     calibration: Years | None = None
     scales: Several[Annotated[Count, Field(le=72)]] = (1, 2, 3, 4, 5, 6)
     distribution: Lower | None = None
@@ -199,9 +208,9 @@ class Cluster(Table):
     jobs: Annotated[Count, Field(le=1000)] = 2
     cores: Count = 8
     memory: str = "16GB"
-    walltime: Annotated[str, BeforeValidator(str)] = "01:00:00"  # bare, TOML reads it as a time
+    walltime: Text = "01:00:00"
     queue: str | None = None
-    account: Annotated[str, Field(coerce_numbers_to_str=True)] | None = None
+    account: Text | None = None
     interface: str | None = None
     directives: Listed[str] = ()
     prologue: Annotated[

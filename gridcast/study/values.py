@@ -16,7 +16,7 @@ from pydantic import (
     ValidationInfo,
 )
 
-from gridcast.conventions import Categories, calendar_month, month_number, parse_month
+from gridcast.conventions import Categories, calendar_month, month_label, month_number, parse_month
 from gridcast.errors import GridcastError, suggest
 
 Item = TypeVar("Item")
@@ -27,6 +27,13 @@ def _not_boolean(value: Any) -> Any:
         raise GridcastError(f"It must be a number, not {str(value).lower()}.")
     return value
 
+
+def _as_typed(value: Any) -> Any:
+    return str(value) if isinstance(value, int | datetime.date | datetime.time) else value
+
+
+Text = Annotated[str, BeforeValidator(_as_typed)]
+"""Text that TOML takes for a number, date or time when it is typed without quotes."""
 
 Whole = Annotated[int, BeforeValidator(_not_boolean)]
 Number = Annotated[float, BeforeValidator(_not_boolean), Field(allow_inf_nan=False)]
@@ -91,7 +98,7 @@ def _year_and_month(value: Any) -> int:
     return parse_month(str(value))
 
 
-YearMonth = Annotated[int, BeforeValidator(_year_and_month)]
+YearMonth = Annotated[int, BeforeValidator(_year_and_month), PlainSerializer(month_label)]
 
 _BOX_ORDER = "A box is [west, east, south, north] in degrees, such as [60, 78, 23, 38]."
 

@@ -11,8 +11,8 @@ import numpy as np
 
 from gridcast.conventions import Array
 
-WINTER_SIGNAL = 0.36
-MONSOON_SIGNAL = 0.30
+WINTER_SIGNAL = 0.42
+MONSOON_SIGNAL = 0.34
 """The highest correlation of one month's rain anomaly with its ocean driver."""
 
 WARMING = 0.02

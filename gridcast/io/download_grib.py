@@ -1,0 +1,206 @@
+"""One field of a monthly GRIB2 archive, fetched by byte range and gathered into one NetCDF file."""
+
+import logging
+import re
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import xarray as xr
+from rich.progress import MofNCompleteColumn
+
+from gridcast.conventions import month_label, month_numbers, month_stamps, parse_month
+from gridcast.errors import GridcastError, require, suggest
+from gridcast.io.atomic import atomic
+from gridcast.io.download import AbsentError, Downloader, DownloadError, cached_path, progress_bar
+
+log = logging.getLogger(__name__)
+
+CONNECTIONS = 4
+_LINE = re.compile(r"^[\d.]+:(\d+):d=(\d{6})\d*:([^:]*):([^:]*):(.*)$", re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class GribField:
+    """A field as the archive's .idx files name it. `url` holds {year} and {month}."""
+
+    url: str
+    name: str
+    level: str
+    timing: str
+    units: str
+    coarsen: int = 1
+
+    @property
+    def path(self) -> Path:
+        """The cached NetCDF file that holds every month fetched so far."""
+        version = f"{self.timing.encode().hex()}/{self.coarsen}/{self.units}"
+        return cached_path(f"{self.url}/{version}/{self.name}-{self.level}.nc")
+
+    def address(self, month: int) -> str:
+        return self.url.format(year=month // 12, month=f"{month % 12 + 1:02d}")
+
+
+def fetch_field(field: GribField, months: range, downloader: Downloader) -> Path:
+    """Bring the field's cached file up to date, asking only for the months that it lacks."""
+    path = field.path
+    if path.exists() and (downloader.offline or not _lacking(path, months)):
+        return path
+    require("eccodes", "grib", "Fetching GRIB2 fields")
+    with downloader.updating(field.url, path):
+        lacking = _lacking(path, months)
+        if not lacking or (len(lacking) < 12 and path.exists() and downloader.is_current(path)):
+            return path
+        waiting = path.with_suffix(".months")
+        waiting.mkdir(exist_ok=True)
+        _fetch_messages(field, lacking, waiting, downloader)
+        if messages := sorted(waiting.glob("[0-9]*.grb")):
+            _gather(field, messages)
+        for message in messages:
+            message.unlink()
+        if not path.exists():
+            raise AbsentError(
+                f"{field.address(lacking[0])} and the files after it are not on the server. "
+                "If the archive has moved, correct its url in a catalog of your own."
+            )
+        downloader.mark_current(path)
+    return path
+
+
+def _lacking(path: Path, months: range) -> list[int]:
+    if not path.exists():
+        return list(months)
+    with xr.open_dataset(path) as stored:
+        return sorted(set(months) - set(month_numbers(stored.time).tolist()))
+
+
+def _fetch_messages(
+    field: GribField, months: list[int], waiting: Path, downloader: Downloader
+) -> None:
+    """Keep each month's message in `waiting`, so that an interrupted fetch loses nothing."""
+    arrived = {message.name.partition("_")[0] for message in waiting.glob("[0-9]*.grb")}
+
+    def fetch(month: int) -> bool:
+        if month_label(month) in arrived:
+            return True
+        url = field.address(month)
+        try:
+            index = downloader.file(f"{url.rpartition('.')[0]}.idx", _read_index, quiet=True)
+        except AbsentError:
+            return False
+        try:
+            start, end, position = _locate(field, index, month)
+            content = downloader.part(url, start, end, _check_message)
+        except DownloadError as error:
+            index.unlink(missing_ok=True)  # it may describe an earlier version of the file
+            if isinstance(error, AbsentError):
+                return False
+            raise
+        with atomic(waiting / f"{month_label(month)}_{position}.grb") as message:
+            message.write_bytes(content)
+        return True
+
+    if len(months) > 12:
+        log.info("Downloading %s at %s: %d months", field.name, field.level, len(months))
+    with progress_bar(MofNCompleteColumn()) as bar, ThreadPoolExecutor(CONNECTIONS) as pool:
+        task = bar.add_task("Downloading months", total=len(months))
+        for first in range(0, len(months), 24):
+            found = list(pool.map(fetch, months[first : first + 24]))
+            bar.advance(task, len(found))
+            if not any(found):  # the archive has ended or moved
+                return
+
+
+def _read_index(path: Path) -> list[tuple[str, ...]]:
+    """Offset, year and month, name, level and timing of each field."""
+    if lines := _LINE.findall(path.read_text(encoding="latin-1")):
+        return lines
+    raise GridcastError(f"{path} is no GRIB index.")
+
+
+def _locate(field: GribField, index: Path, month: int) -> tuple[int, int | None, int]:
+    """The field's byte range, and its position in a message that holds several."""
+    lines = _read_index(index)
+    stamp, wanted = month_label(month).replace("-", ""), f"{field.name}:{field.level}"
+    rows = [
+        row
+        for row, (_, date, name, level, timing) in enumerate(lines)
+        if (date, f"{name}:{level}") == (stamp, wanted) and re.search(field.timing, timing)
+    ]
+    if len(rows) != 1:
+        others = {f"{name}:{level}" for _, _, name, level, _ in lines} - {wanted}
+        raise DownloadError(
+            f"{field.address(month)} holds {len(rows)} fields {wanted} for {month_label(month)} "
+            f"with the catalog's timing, where one is needed. {suggest(wanted, sorted(others))}"
+        )
+    offsets = [int(line[0]) for line in lines]
+    start = offsets[rows[0]]
+    end = min((offset for offset in offsets if offset > start), default=None)
+    return start, end, rows[0] - offsets.index(start)
+
+
+def _check_message(content: bytes) -> None:
+    length = int.from_bytes(content[8:16], "big")
+    if not content.startswith(b"GRIB") or content[length - 4 : length] != b"7777":
+        raise GridcastError("the bytes are no whole GRIB2 message")
+
+
+def _decode(message: Path, field: GribField, grid: xr.DataArray | None) -> xr.DataArray:
+    """One message as (lat, lon). Coordinates are slow to decode, so `grid`'s are reused."""
+    import eccodes
+
+    eccodes.codes_grib_multi_support_on()
+    handles = []
+    try:
+        with message.open("rb") as file:
+            eccodes.codes_grib_multi_support_reset_file(file)
+            handles = list(iter(lambda: eccodes.codes_grib_new_from_file(file), None))
+        handle = handles[int(message.stem.partition("_")[2])]
+        eccodes.codes_set(handle, "missingValue", 1e30)
+        shape = eccodes.codes_get(handle, "Nj"), eccodes.codes_get(handle, "Ni")
+        values = eccodes.codes_get_values(handle).astype(np.float32).reshape(shape)
+        values[values >= 1e29] = np.nan
+        layout = eccodes.codes_get(handle, "md5Section3")
+        if grid is not None and grid.attrs["layout"] == layout:
+            return grid.copy(data=values)
+        lat = eccodes.codes_get_array(handle, "latitudes").reshape(shape)[:, 0]
+        lon = eccodes.codes_get_array(handle, "longitudes").reshape(shape)[0]
+        return xr.DataArray(values, {"lat": lat, "lon": lon}, attrs={"layout": layout})
+    except (eccodes.CodesInternalError, IndexError, ValueError) as error:
+        message.unlink()
+        raise DownloadError(
+            f"{field.name} at {field.level} for {message.name[:7]} cannot be decoded ({error}), "
+            "and was not kept. Fetch again."
+        ) from None
+    finally:
+        for handle in handles:
+            eccodes.codes_release(handle)
+        eccodes.codes_grib_multi_support_off()
+
+
+def _gather(field: GribField, messages: list[Path]) -> None:
+    """Add the messages' months to the cached file."""
+    parts, grid, size = [], None, field.coarsen
+    for first in range(0, len(messages), 48):
+        batch = messages[first : first + 48]
+        maps = [grid := _decode(message, field, grid) for message in batch]
+        stamps = month_stamps([parse_month(message.name[:7]) for message in batch])
+        blocks = _joined(field, maps).coarsen(lat=size, lon=size, boundary="pad")
+        parts.append(blocks.reduce(np.nanmean).assign_coords(time=stamps))
+    if field.path.exists():
+        parts.append(xr.load_dataarray(field.path))
+    data = _joined(field, parts).drop_duplicates("time").sortby("time").drop_attrs()
+    data = data.rename(field.name).assign_attrs(units=field.units, level=field.level)
+    with atomic(field.path) as partial:
+        data.to_netcdf(partial)
+
+
+def _joined(field: GribField, parts: list[xr.DataArray]) -> xr.DataArray:
+    try:
+        return xr.concat(parts, "time", join="exact")
+    except ValueError:
+        raise DownloadError(
+            f"The grid of {field.name} at {field.level} changes within {field.url}. "
+            f"If the archive was issued anew, delete {field.path} and fetch again."
+        ) from None

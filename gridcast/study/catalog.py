@@ -1,0 +1,98 @@
+"""The catalog of data sources: the shipped files, and users' own on top of them."""
+
+import os
+import re
+from pathlib import Path
+from typing import Annotated, Self, get_args
+
+import platformdirs
+from pydantic import Field, model_validator
+
+from gridcast.errors import GridcastError, suggest
+from gridcast.study.load import CATALOGS
+from gridcast.study.schema import Count, OceanIndex
+from gridcast.study.tables import Table, read_toml
+from gridcast.study.values import File, Listed, Lower, Number, Several, YearMonth, one_of
+
+SHARED = "common"
+"""The table whose keys hold for every entry of its file."""
+
+
+class Entry(Table):
+    """One variable of one data set. Without a url or a path it is a recipe for local files."""
+
+    title: str
+    licence: str
+    citation: str
+    url: str | None = None
+    path: Several[File] | None = None
+    variable: str | None = None
+    units: str | None = None
+    first: YearMonth | None = None
+    last: YearMonth | None = None
+    successor: Lower | None = None
+    size_mb: Annotated[Number, Field(gt=0)] | None = None
+    levels: Listed[Number] = ()
+    compute: Annotated[OceanIndex, one_of(get_args(OceanIndex))] | None = None
+    grib_level: str | None = None
+    grib_timing: str = "^(?!.*(max|min))"
+    coarsen: Count = 1
+    notes: str | None = None
+    read_against: str | None = None
+    tried_live: bool = False
+
+    @model_validator(mode="after")
+    def _can_be_fetched(self) -> Self:
+        url = self.url or ""
+        if url and not re.fullmatch(r"https?://\w[^/\s]*/([^{}\s]|\{year\}|\{month\})+", url):
+            raise GridcastError(
+                "url must be a file's http or https address. It may hold {year} and {month}."
+            )
+        if ("{" in url and self.first is None) or ("{month}" in url and "{year}" not in url):
+            raise GridcastError('A url of many files needs {year}, and first = "1981-01" or such.')
+        if self.grib_level and not ("{month}" in url and self.variable and self.units):
+            raise GridcastError("A GRIB2 archive needs variable, units and {month} in its url.")
+        try:
+            re.compile(self.grib_timing)
+        except re.error as error:
+            raise GridcastError(f"grib_timing is no regular expression: {error}.") from None
+        return self
+
+
+def user_folders(beside: Path | None = None) -> list[Path]:
+    """Where users' catalogs are looked for. A later folder's entries win."""
+    listed = os.environ.get("GRIDCAST_CATALOGS", "").split(os.pathsep)
+    named = [Path(folder).expanduser() for folder in listed if folder]
+    if absent := [folder for folder in named if not folder.is_dir()]:
+        raise GridcastError(f"GRIDCAST_CATALOGS names {absent[0]}, which is no folder. Correct it.")
+    personal = platformdirs.user_config_path("gridcast") / "catalogs"
+    return [personal, *named, *([beside / "catalogs"] if beside else [])]
+
+
+def load_catalog(beside: Path | None = None) -> dict[str, Entry]:
+    """Every entry by name, with those in `beside`/catalogs.
+
+    An entry whose name is taken changes only the keys that it gives.
+    """
+    entries: dict[str, Entry] = {}
+    for folder in (CATALOGS, *user_folders(beside)):
+        for path in sorted(folder.glob("*.toml")):
+            tables = {name.lower(): table for name, table in read_toml(path)[0].items()}
+            if loose := [name for name, table in tables.items() if not isinstance(table, dict)]:
+                raise GridcastError(f"{path}: '{loose[0]}' must stand under a [name] of an entry.")
+            shared = tables.pop(SHARED, {})
+            for name, table in tables.items():
+                keys = {key.lower(): value for key, value in (shared | table).items()}
+                entry = entries.get(name)
+                earlier = entry.model_dump(exclude_unset=True) if entry else {}
+                entries[name] = Entry.checked(earlier | keys, path.absolute(), (name,))
+    return entries
+
+
+def find_entry(catalog: dict[str, Entry], name: str) -> Entry:
+    if name not in catalog:
+        raise GridcastError(
+            f"'{name}' is not in the catalog. {suggest(name, catalog)} "
+            "`gridcast catalog` lists every source."
+        )
+    return catalog[name]

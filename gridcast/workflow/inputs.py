@@ -1,0 +1,233 @@
+"""Everything that a study reads, opened and checked before any long computation."""
+
+import logging
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+import xarray as xr
+
+from gridcast.conventions import (
+    FEWEST_YEARS,
+    MONTH_NAMES,
+    month_in_words,
+    month_label,
+    month_numbers,
+)
+from gridcast.errors import GridcastError
+from gridcast.forecast.predictors import Predictor
+from gridcast.grid.ocean import OCEAN_INDICES, box_difference
+from gridcast.grid.shapes import (
+    Boundary,
+    Zones,
+    box_around,
+    default_zones,
+    load_boundary,
+    load_zones,
+)
+from gridcast.io.download import Downloader
+from gridcast.io.fingerprint import fingerprint
+from gridcast.seasons import Season
+from gridcast.study.schema import PredictorSource, Study
+from gridcast.workflow import freshness
+from gridcast.workflow.observed import Observed, load_observed
+from gridcast.workflow.records import Record
+from gridcast.workflow.sources import Supply, at, fetch_supplies, find_supplies
+
+log = logging.getLogger(__name__)
+
+Stage = Literal["index", "hindcast", "forecast"]
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """A study's data, lazy, and the choices that the study left to the data.
+
+    Seasonal totals lie on a monthly axis, blank in the other eleven months. Their issue month may
+    come after the axis ends.
+    """
+
+    observations: xr.Dataset
+    index_name: str
+    calibration: tuple[int, int]
+    seasons: tuple[Season, ...]
+    issue: int
+    leads: tuple[int, ...]
+    predictors: dict[str, Predictor]
+    boundary: Boundary | None
+    zones: Zones | None
+    notes: list[str]
+    credits: list[dict[str, Any]]
+    fingerprints: dict[str, str]
+    """A hash of the files behind each key of the study, such as 'predictors.sst'."""
+    records: list[Record]
+
+
+def load_inputs(study: Study, offline: bool = False, stage: Stage = "forecast") -> Inputs:
+    """Open a study's data, fetching what is not cached.
+
+    The "index" stage opens no predictor. For "hindcast", a predictor that has ended moves the
+    default issue month back; for "forecast" it is an error.
+    """
+    supplies = find_supplies(study)
+    if stage == "index":
+        supplies = {key: one for key, one in supplies.items() if key.startswith("observations")}
+    other_files = _other_files(study)
+    boundary, zones = _shapes(study)
+    with Downloader(offline) as downloader:
+        fetch_supplies(study, supplies, downloader)
+
+    observed = load_observed(study, supplies, box_around(boundary.geometry) if boundary else None)
+    notes = [*downloader.notes, *observed.notes]
+    seasons = _seasons(study, observed)
+    records = {}
+    for name, source in study.predictors.items():
+        if supply := supplies.get(f"predictors.{name}"):
+            with at(study, supply.key):
+                records[name] = Record.of(supply, _open_predictor(supply, source))
+                freshness.check_overlap(records[name], observed.first, observed.last)
+    issue = _issue(study, observed, seasons, list(records.values()), stage)
+    predictors = {}
+    for name, record in records.items():
+        source = study.predictors[name]
+        with at(study, record.supply.key):
+            delay = freshness.delay_at(record, issue, notes)
+        predictors[name] = Predictor(record.values, delay, source.windows, source.patterns)
+    leads = _leads(study, observed, seasons, issue)
+
+    used = [*observed.records, *records.values()]
+    for note in notes:
+        log.warning("%s", note)
+    files = {key: supply.files for key, supply in supplies.items()} | other_files
+    return Inputs(
+        observed.data,
+        observed.index_name,
+        observed.calibration,
+        seasons,
+        issue,
+        leads,
+        predictors,
+        boundary,
+        zones,
+        list(dict.fromkeys([*notes, *(note for record in used for note in record.notes)])),
+        [record.credit() for record in used],
+        {key: fingerprint(paths) for key, paths in files.items()},
+        used,
+    )
+
+
+def _other_files(study: Study) -> dict[str, list[Path]]:
+    """The files that hold no time series, which must exist."""
+    region = study.region
+    named = {
+        "region.boundary": region.boundary,
+        "region.zones": region.zones and region.zones.path,
+        "region.weights": region.weights and region.weights.path,
+        "bulletin.logo": study.bulletin.logo,
+    } | {f"seasons.{name}.mask": season.mask for name, season in study.seasons.items()}
+    files = {}
+    for key, path in named.items():
+        if isinstance(path, Path):
+            if not path.exists():
+                with at(study, key):
+                    raise GridcastError(
+                        f"{path} does not exist. Paths start at the study's folder."
+                    )
+            sidecars = [path.with_suffix(suffix) for suffix in (".dbf", ".prj")]
+            files[key] = [path, *(file for file in sidecars if file.exists())]
+    return files
+
+
+def _shapes(study: Study) -> tuple[Boundary | None, Zones | None]:
+    region = study.region
+    with at(study, "region.boundary"):
+        boundary = load_boundary(region.boundary) if region.boundary else None
+    if not region.zones:
+        return boundary, default_zones(boundary)
+    with at(study, "region.zones"):
+        return boundary, load_zones(region.zones.path, region.zones.name)
+
+
+def _open_predictor(supply: Supply, source: PredictorSource) -> xr.DataArray:
+    if index := supply.setting("compute"):
+        if source.box or source.patterns:
+            raise GridcastError(
+                f"{index} is one series with its own boxes. Remove box and patterns."
+            )
+        boxes = OCEAN_INDICES[index]
+    elif source.minus or source.mean:
+        boxes = (source.box, source.minus) if source.minus else (source.box,)
+    else:
+        values = supply.open(box=source.box)
+        if source.patterns and values.size == values.shape[0]:
+            raise GridcastError("patterns needs a field, and this is one series. Remove it.")
+        return values
+    return box_difference([(supply.open(box=box), box) for box in boxes]).compute()
+
+
+def _seasons(study: Study, observed: Observed) -> tuple[Season, ...]:
+    asked = tuple(Season(name, one.first, one.last) for name, one in study.seasons.items())
+    length = observed.data.attrs.get("season_months")
+    if not length:
+        return asked
+    last = observed.last % 12 + 1
+    first = (last - length) % 12 + 1
+    months = dict.fromkeys(MONTH_NAMES[month - 1][:3].lower() for month in (first, last))
+    own = Season("-".join(months), first, last)
+    if "seasons" not in study.model_fields_set:
+        return (own,)
+    for season in asked:
+        if (season.first, season.last) != (first, last):
+            with at(study, f"seasons.{season.name}"):
+                raise GridcastError(
+                    f"The observations are totals for {own.span}, so {season.span} cannot be "
+                    "forecast. Remove this season."
+                )
+    return asked
+
+
+def _issue(
+    study: Study,
+    observed: Observed,
+    seasons: tuple[Season, ...],
+    predictors: list[Record],
+    stage: Stage,
+) -> int:
+    is_totals = "season_months" in observed.data.attrs
+    issue = study.forecast.issue
+    if issue is None and is_totals:
+        return freshness.issue_for_totals(seasons[0], observed.last, predictors)
+    if issue is None:
+        ends = [freshness.newest_issue(record) for record in predictors]
+        ended = [end for end in ends if end < observed.last - freshness.MONTHS_LATE]
+        return min([observed.last, *(ends if ended and stage == "hindcast" else ())])
+    with at(study, "forecast.issue"):
+        if issue > observed.last and not is_totals:
+            raise GridcastError(
+                f"The observations end in {month_in_words(observed.last)}, before "
+                f'{month_in_words(issue)}. Set issue = "{month_label(observed.last)}" or remove it.'
+            )
+        if (years := max((issue - observed.first + 1) // 12, 0)) < FEWEST_YEARS:
+            raise GridcastError(
+                f"The observations start in {month_in_words(observed.first)}, which leaves {years} "
+                f"years before {month_in_words(issue)}, and {FEWEST_YEARS} are needed. "
+                "Choose a later month."
+            )
+    return issue
+
+
+def _leads(
+    study: Study, observed: Observed, seasons: tuple[Season, ...], issue: int
+) -> tuple[int, ...]:
+    hindcast = study.hindcast
+    first, last = month_numbers(observed.data["time"])[[0, -1]] // 12
+    for key, years in (("years", hindcast.years), ("train", hindcast.train)):
+        if years and (years[1] < first or years[0] > last):
+            with at(study, f"hindcast.{key}"):
+                raise GridcastError(
+                    f"{years[0]}-{years[1]} does not overlap the observations, which cover "
+                    f"{first}-{last}. Choose years among those."
+                )
+    if "season_months" in observed.data.attrs and "leads" not in hindcast.model_fields_set:
+        return (seasons[0].upcoming(issue)[1],)
+    return hindcast.leads
