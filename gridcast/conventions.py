@@ -42,6 +42,8 @@ def month_number(year: Any, month: Any) -> Any:
 
 def month_numbers(time: xr.DataArray) -> Array:
     """The month number of each stamp of a time coordinate, in any calendar."""
+    if time.dtype.kind == "M":
+        return time.to_numpy().astype("datetime64[M]").astype(np.int64) + 1970 * 12
     return month_number(time.dt.year.to_numpy(), time.dt.month.to_numpy()).astype(np.int64)
 
 

@@ -1,15 +1,231 @@
 """Predictors, and the table of candidates that they give for one season and lead."""
 
-from dataclasses import dataclass
+import math
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from typing import Literal
 
+import numpy as np
 import xarray as xr
+
+from gridcast.conventions import Array, month_numbers
+from gridcast.errors import GridcastError
+from gridcast.seasons import Season
+
+MOST_POINTS = 1200
+"""A field is averaged into boxes until one level has no more points than this."""
+MOST_CANDIDATES = 200_000
+
+Kind = Literal["series", "field", "dynamical", "regional"]
+_TIME_DIMS = ("time", "issue", "lead")
 
 
 @dataclass(frozen=True)
 class Predictor:
-    """A monthly series or field, or a dynamical forecast with `issue` and `lead` axes."""
+    """A monthly series or field, or a dynamical forecast with `issue` and `lead` axes.
+
+    Its means over each of `windows` months, ending `delay` months before the issue month, are the
+    candidates. With `patterns`, that many leading patterns stand in for a field's points.
+    """
 
     values: xr.DataArray
     delay: int = 0
     windows: tuple[int, ...] = (1, 3, 6)
     patterns: int | None = None
+
+    def __post_init__(self) -> None:
+        if "time" not in self.values.dims and not self.is_dynamical:
+            raise GridcastError(
+                f"A predictor needs a time axis, or issue and lead axes; '{self.values.name}' has "
+                f"{list(self.values.dims)}. Open it with gridcast.open_data."
+            )
+        if self.delay < 0 or not self.windows or min(self.windows) < 1:
+            raise GridcastError(
+                "A predictor needs a delay of 0 or more and windows of 1 month or more; "
+                "anything else would reach past the issue month."
+            )
+
+    @property
+    def is_dynamical(self) -> bool:
+        return {"issue", "lead"} <= set(self.values.dims)
+
+    @property
+    def points(self) -> xr.DataArray:
+        """One time step, whose axes are those of the candidates."""
+        steps = {dim: 0 for dim in (*_TIME_DIMS, "member") if dim in self.values.dims}
+        return self.values.isel(steps, drop=True)
+
+    def reduced(self) -> "Predictor":
+        """The ensemble mean, in boxes, with time last. Still lazy, and learned from no year."""
+        values = self.values.mean("member") if "member" in self.values.dims else self.values
+        if {"lat", "lon"} <= set(values.dims):
+            factor = math.ceil(math.sqrt(values.sizes["lat"] * values.sizes["lon"] / MOST_POINTS))
+            if factor > 1:
+                boxes = {dim: min(factor, values.sizes[dim]) for dim in ("lat", "lon")}
+                values = values.coarsen(boxes, boundary="pad").mean(keep_attrs=True)  # type: ignore[attr-defined]
+        order = [dim for dim in ("lat", "lon", *_TIME_DIMS) if dim in values.dims]
+        values = values.transpose(..., *order).astype(np.float32).assign_attrs(self.values.attrs)
+        return replace(self, values=values)
+
+
+@dataclass(frozen=True)
+class Block:
+    """The rows of a table that come from one predictor and window."""
+
+    name: str
+    kind: Kind
+    window: int
+    rows: slice
+    patterns: int | None = None
+
+
+@dataclass(frozen=True)
+class Candidates:
+    """What is known, by each year's issue month, of every candidate: `values` (candidate, year)."""
+
+    years: Array
+    values: Array
+    lat: Array
+    lon: Array
+    blocks: tuple[Block, ...] = ()
+
+    def extended(self, block: Block, values: Array, lat: Array, lon: Array) -> "Candidates":
+        """The table with one more block."""
+        start = len(self.values)
+        return Candidates(
+            self.years,
+            np.concatenate([self.values, values], dtype=np.float32),
+            np.concatenate([self.lat, lat]),
+            np.concatenate([self.lon, lon]),
+            (*self.blocks, replace(block, rows=slice(start, start + len(values)))),
+        )
+
+    def main_blocks(self) -> list[Block]:
+        """Each predictor's block whose window is nearest to three months."""
+        main: dict[tuple[str, Kind], Block] = {}
+        for block in self.blocks:
+            other = main.setdefault((block.name, block.kind), block)
+            if abs(block.window - 3) < abs(other.window - 3):
+                main[block.name, block.kind] = block
+        return list(main.values())
+
+    def presence(self) -> dict[str, Array]:
+        """For each outside predictor, whether each year has any value."""
+        return {
+            block.name: np.isfinite(self.values[block.rows]).any(axis=0)
+            for block in self.main_blocks()
+            if block.kind != "regional"
+        }
+
+    def covered(self, years: Array, fewest: int) -> Array:
+        """Those of `years` in which most predictors have values; all, if too few of them do."""
+        columns = np.searchsorted(self.years, years)
+        present = [row[columns] for row in self.presence().values() if row[columns].sum() >= fewest]
+        most = 2 * np.sum(present, axis=0) > len(present) if present else np.ones(len(years), bool)
+        return years[most] if most.sum() >= fewest else years
+
+    def overhead(self, lat: Array, lon: Array) -> Array:
+        """Each dynamical forecast (cell, forecast, year) at the point over each cell, if any."""
+        found = [np.zeros((len(lat), 0, len(self.years)), np.float32)]
+        for block in self.blocks:
+            there_lat, there_lon = self.lat[block.rows], self.lon[block.rows]
+            if block.kind == "dynamical" and len(np.unique(there_lat)) > 1:
+                east = (lon[:, None] - there_lon + 180) % 360 - 180
+                distance = np.nan_to_num(np.hypot(lat[:, None] - there_lat, east), nan=np.inf)
+                inside = distance.min(axis=1) <= 2 * np.diff(np.unique(there_lat)).max()
+                nearest = self.values[block.rows][distance.argmin(axis=1)]
+                found.append(np.where(inside[:, None], nearest, np.nan)[:, None])
+        return np.concatenate(found, axis=1)
+
+
+def window_sums(values: Array, months: Array, ends: Array, weights: Array) -> Array:
+    """Weighted sums (..., end) of monthly `values` (..., month), over windows that end at `ends`.
+
+    `weights` runs oldest month first. A window that lacks a month is NaN.
+    """
+    total = np.zeros((*values.shape[:-1], len(ends)))
+    for back, weight in enumerate(weights[::-1]):
+        total += weight * _at(values, months, ends - back)
+    return total
+
+
+def _at(values: Array, months: Array, wanted: Array) -> Array:
+    order = np.argsort(months)
+    columns = order[np.searchsorted(months, wanted, sorter=order).clip(max=len(months) - 1)]
+    return np.where(months[columns] == wanted, values[..., columns], np.nan)
+
+
+def _dynamical(predictor: Predictor, season: Season, lead: int, years: Array) -> Array:
+    """The mean of the newest forecast that covers some of the season's unobserved months."""
+    data = predictor.values
+    starts, leads = month_numbers(data["issue"]), data["lead"].to_numpy()
+    values = data.to_numpy().reshape(-1, len(starts), len(leads))
+    span = int(data.attrs.get("season_months", 1))
+    unobserved = season.length - season.observed_months(lead)
+    for age in range(predictor.delay, predictor.delay + 12):
+        wanted = season.issue(years, lead) - age
+        ends = leads - age - lead  # in months after the season's last
+        overlap = np.minimum(ends, 0) - np.maximum(ends - span, -unobserved)
+        # By calendar month, not by year, so that every year gets a forecast of the same age.
+        if overlap.max() > 0 and wanted[0] % 12 in starts % 12:
+            return _at(values[..., overlap == overlap.max()].mean(axis=-1), starts, wanted)
+    return np.full((len(values), len(years)), np.nan)
+
+
+def candidate_table(
+    predictors: Mapping[str, Predictor], season: Season, lead: int, years: Array
+) -> Candidates:
+    """Every candidate for the seasons of `years`, from predictors that are already `reduced`."""
+    table = Candidates(years, np.zeros((0, len(years)), np.float32), np.zeros(0), np.zeros(0))
+    for name, predictor in predictors.items():
+        points = predictor.points
+        lat, lon = (coordinate_by_point(points, axis) for axis in ("lat", "lon"))
+        if predictor.is_dynamical:
+            block = Block(name, "dynamical", 0, slice(0), predictor.patterns)
+            table = table.extended(block, _dynamical(predictor, season, lead, years), lat, lon)
+            continue
+        months = month_numbers(predictor.values["time"])
+        if len(np.unique(months)) < len(months):
+            raise GridcastError(
+                f"The predictor '{name}' has several values a month. "
+                "Open it with gridcast.open_data, which makes it monthly."
+            )
+        values = predictor.values.to_numpy().reshape(points.size, -1)
+        ends = season.issue(years, lead) - predictor.delay
+        windows = predictor.windows
+        if "season_months" in predictor.values.attrs:  # one value a year: take the newest
+            ends, windows = ends - (ends - months[0]) % 12, (1,)
+        kind: Kind = "series" if points.size == 1 else "field"
+        for window in sorted(set(windows)):
+            means = window_sums(values, months, ends, np.full(window, 1 / window))
+            block = Block(name, kind, window, slice(0), predictor.patterns)
+            table = table.extended(block, means, lat, lon)
+    return table
+
+
+def coordinate_by_point(points: xr.DataArray, name: str) -> Array:
+    """A coordinate's value at each point in C order, or NaN where the data has none."""
+    if name not in points.coords:
+        return np.full(points.size, np.nan)
+    return points[name].variable.set_dims(points.sizes).to_numpy().astype(float).ravel()
+
+
+def reduced_predictors(given: Mapping[str, Predictor | xr.DataArray]) -> dict[str, Predictor]:
+    """The predictors in boxes and in order of name, so that the order given changes nothing."""
+    found = {
+        name: (one if isinstance(one, Predictor) else Predictor(one)).reduced()
+        for name, one in sorted(given.items())
+    }
+    count_candidates(found.values())
+    return found
+
+
+def count_candidates(predictors: Iterable[Predictor]) -> int:
+    """How many candidates the `reduced` predictors give. Refuses more than the limit."""
+    count = sum(p.points.size * (1 if p.is_dynamical else len(p.windows)) for p in predictors)
+    if count > MOST_CANDIDATES:
+        raise GridcastError(
+            f"The predictors give {count:,} candidates, and the limit is {MOST_CANDIDATES:,}. "
+            "Choose fewer levels or windows, or smaller boxes."
+        )
+    return count

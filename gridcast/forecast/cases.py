@@ -1,0 +1,65 @@
+"""Each cell's seasons at one lead, split into what is observed by the issue month and what is not."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields, replace
+from typing import Self
+
+import numpy as np
+
+from gridcast.conventions import Array
+from gridcast.forecast.frame import Arrays
+
+_BY_YEAR = ("known", "remainder", "index", "recent")
+_BY_CELL = (*_BY_YEAR, "ladder", "flag", "cell", "lat", "lon")
+
+RECENT_WINDOWS = (1, 3, 6)
+
+
+@dataclass(frozen=True)
+class Cases:
+    """Bare arrays for some cells. The index is at or below a level exactly when
+    `known + remainder` is at or below that level's entry in `ladder`.
+    """
+
+    years: Array
+    known: Array
+    """(cell, year): the total of the season's observed months."""
+    remainder: Array
+    """(cell, year): the total of its other months."""
+    index: Array
+    """(cell, year): the index that came about."""
+    recent: Array
+    """(cell, quantity x window, year): conditions over `RECENT_WINDOWS` up to the issue month."""
+    ladder: Array
+    """(cell, level)"""
+    flag: Array
+    cell: Array
+    """Each cell's position in the flattened grid."""
+    lat: Array
+    lon: Array
+    nonnegative: bool
+    """Whether totals, like rain, cannot fall below zero."""
+    standard: bool
+    """Whether the whole season is unobserved, so that the index itself is the normal score."""
+
+    def take(self, rows: Array) -> Self:
+        return replace(self, **{name: getattr(self, name)[rows] for name in _BY_CELL})
+
+    def until(self, year: int) -> Self:
+        kept = self.years <= year
+        cut = {name: getattr(self, name)[..., kept] for name in _BY_YEAR}
+        return replace(self, years=self.years[kept], **cut)
+
+    @classmethod
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        whole = {name: np.concatenate([getattr(part, name) for part in parts]) for name in _BY_CELL}
+        return replace(parts[0], **whole)  # type: ignore[arg-type]
+
+    @property
+    def arrays(self) -> Arrays:
+        return {field.name: np.asarray(getattr(self, field.name)) for field in fields(self)}
+
+    @classmethod
+    def from_arrays(cls, arrays: Arrays) -> Self:
+        switches = {name: bool(arrays[name]) for name in ("nonnegative", "standard")}
+        return cls(**{**arrays, **switches})  # type: ignore[arg-type]

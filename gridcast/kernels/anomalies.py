@@ -1,0 +1,70 @@
+"""Detrended, standardised anomalies of many yearly series at once."""
+
+import numpy as np
+
+from gridcast.conventions import Array
+from gridcast.kernels.compile import kernel
+
+# A spread this small beside the mean is rounding error.
+_FLAT = 1e-6
+# No one freak value may carry a forecast further than this many standard deviations would.
+_LARGEST_ANOMALY = 4.0
+
+
+@kernel
+def _fit_lines(values: Array, times: Array, fewest: int, lines: Array) -> None:
+    for row in range(values.shape[0]):
+        count = sum_t = sum_tt = sum_x = sum_xx = sum_tx = 0.0
+        for column in range(values.shape[1]):
+            x = np.float64(values[row, column])
+            present = 1.0 if x == x else 0.0
+            x = x if x == x else 0.0
+            t = times[column] * present
+            count += present
+            sum_t += t
+            sum_tt += t * t
+            sum_x += x
+            sum_xx += x * x
+            sum_tx += t * x
+        if count < fewest:
+            continue
+        covariance = sum_tx - sum_t * sum_x / count
+        slope = covariance / (sum_tt - sum_t * sum_t / count)
+        variance = (sum_xx - sum_x * sum_x / count - slope * covariance) / count
+        if variance > _FLAT * _FLAT * sum_xx / count:
+            lines[row, 0] = (sum_x - slope * sum_t) / count
+            lines[row, 1] = slope
+            lines[row, 2] = 1.0 / np.sqrt(variance)
+
+
+@kernel
+def _apply_lines(values: Array, times: Array, lines: Array, out: Array) -> None:
+    for row in range(values.shape[0]):
+        level, slope, factor = lines[row, 0], lines[row, 1], lines[row, 2]
+        for column in range(values.shape[1]):
+            anomaly = (values[row, column] - level - slope * times[column]) * factor
+            anomaly = anomaly if anomaly == anomaly else 0.0
+            out[row, column] = min(max(anomaly, -_LARGEST_ANOMALY), _LARGEST_ANOMALY)
+
+
+def _rows(values: Array) -> Array:
+    return np.ascontiguousarray(values, np.float32).reshape(-1, values.shape[-1])
+
+
+def fit_lines(values: Array, years: Array, fewest: int) -> Array:
+    """Level, slope and inverse spread (..., 3) of series (..., year), skipping missing values.
+
+    A constant series, or one with under `fewest` values, gets zeros and so has no anomalies.
+    """
+    rows = _rows(values)
+    lines = np.zeros((len(rows), 3))
+    _fit_lines(rows, years - 2000.0, fewest, lines)
+    return lines.reshape(*values.shape[:-1], 3)
+
+
+def apply_lines(values: Array, years: Array, lines: Array) -> Array:
+    """Standardised departures from fitted lines, with zero where a value is missing."""
+    rows = _rows(values)
+    out = np.empty_like(rows)
+    _apply_lines(rows, years - 2000.0, np.ascontiguousarray(lines).reshape(-1, 3), out)
+    return out.reshape(values.shape)
