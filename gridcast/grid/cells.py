@@ -8,10 +8,17 @@ import numpy as np
 import xarray as xr
 from numpy.typing import DTypeLike
 
-from gridcast.conventions import Array, space_dims
+from gridcast.conventions import Array
 
 CHUNK_VALUES = 2**22
 """Lazy input is cut so that one chunk of one array holds about this many values at most."""
+
+
+def cell_dims(inputs: Sequence[tuple[xr.DataArray, Sequence[str]]]) -> list[Hashable]:
+    """The dimensions that are no input's core, with <space> last."""
+    dims = dict.fromkeys(dim for data, core in inputs for dim in data.dims if dim not in core)
+    space = [dim for dim in ("lat", "lon", "place") if dim in dims]
+    return [*(dim for dim in dims if dim not in space), *space]
 
 
 def map_cells(
@@ -28,9 +35,7 @@ def map_cells(
     The result has the dimensions (*sizes, <space>) and the coordinates of the cells only.
     """
     cells = {dim: n for data, core in inputs for dim, n in data.sizes.items() if dim not in core}
-    space = dict.fromkeys(dim for data, _ in inputs for dim in space_dims(data))
-    last = [dim for dim in ("lat", "lon", "place") if dim in space and dim in cells]
-    dims = [*(dim for dim in cells if dim not in last), *last]
+    dims = cell_dims(inputs)
     variables = [
         data.variable.set_dims({dim: cells.get(dim) or data.sizes[dim] for dim in (*core, *dims)})
         for data, core in inputs

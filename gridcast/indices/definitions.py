@@ -44,7 +44,7 @@ INDICES = {
         Index("spi", "Standardized Precipitation Index", "gamma"),
         Index("spei", "Standardized Precipitation Evapotranspiration Index", "log-logistic", False),
         Index("edi", "Effective Drought Index", "z-score", weights=_effective_weights),
-        Index("spti", "Standardized Precipitation Temperature Index", "gamma"),
+        Index("spti", "Standardized Precipitation Temperature Index", "bic"),
     )
 }
 

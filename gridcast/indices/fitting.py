@@ -11,20 +11,43 @@ from scipy import special
 
 from gridcast.conventions import Array, Categories
 from gridcast.errors import GridcastError, suggest
+from gridcast.indices.definitions import Index
 from gridcast.indices.flags import Flag
-from gridcast.kernels import distributions
+from gridcast.kernels import candidates, distributions
 from gridcast.kernels.distributions import Family, Sample, normal_scores
+from gridcast.kernels.empirical import Empirical
 
 FLAG, YEARS, FAMILY, ZERO_SHARE, COEFFICIENTS = range(5)
 
-# A family's position is its code in saved parameters, so new ones go at the end.
-FAMILIES: dict[str, Family] = {
+CANDIDATES: dict[str, Family] = {
     "gamma": distributions.Gamma(),
     "log-logistic": distributions.LogLogistic(),
     "pearson3": distributions.Pearson3(),
-    "z-score": distributions.ZScore(),
+    "normal": distributions.Normal(),
+    "logistic": distributions.Logistic(),
+    "laplace": candidates.Laplace(),
+    "gumbel": candidates.Gumbel(),
+    "gev": candidates.ExtremeValue(),
+    "weibull": candidates.Weibull(),
+    "weibull3": candidates.Weibull3(),
+    "log-normal": candidates.LogNormal(),
+    "log-normal3": candidates.LogNormal3(),
+    "inverse-gamma": candidates.InverseGamma(),
+    "beta4": candidates.Beta4(),
+    "johnson-sb": candidates.JohnsonBounded(),
+    "johnson-su": candidates.JohnsonUnbounded(),
 }
-DISTRIBUTIONS = tuple(FAMILIES)
+"""The families among which BIC chooses. A new one goes at the end, so that saved codes hold."""
+
+FAMILIES: dict[str, Family | Empirical] = {
+    "z-score": distributions.ZScore(),
+    "empirical": Empirical(),
+    **CANDIDATES,
+}
+"""A family's position here is its code in the parameters."""
+
+_SEARCHES = ("bic", "bic-monthly")
+DISTRIBUTIONS = (*_SEARCHES, *FAMILIES)
 
 _OTHER_NAMES = {
     "pearson": "pearson3",
@@ -36,11 +59,13 @@ _OTHER_NAMES = {
 }
 
 FEWEST_WET_YEARS = 4
+_FEWEST_TO_CHOOSE = 10
 _MILDEST_DROUGHT = Categories().limits[0]
 
 
-def distribution_for(index: str, usual: str, wanted: str | None, never_negative: bool) -> str:
+def distribution_for(index: Index, wanted: str | None) -> str:
     """The name of the distribution that is wanted, if the index can take it."""
+    usual = index.distribution
     if wanted is None:
         return usual
     name = str(wanted).strip().lower().replace("_", "-").replace(" ", "-")
@@ -49,17 +74,40 @@ def distribution_for(index: str, usual: str, wanted: str | None, never_negative:
         raise GridcastError(f"'{wanted}' is not a distribution. {suggest(name, DISTRIBUTIONS)}")
     if (name == "z-score") != (usual == "z-score"):
         reason = "is a z-score by definition" if usual == "z-score" else "is not a z-score"
-        raise GridcastError(f"{index.upper()} {reason}. Leave out the distribution '{wanted}'.")
-    if not never_negative and name in FAMILIES and FAMILIES[name].positive:
         raise GridcastError(
-            f"The {name} distribution holds no negative values, which {index.upper()} needs. "
+            f"{index.name.upper()} {reason}. Leave out the distribution '{wanted}'."
+        )
+    if not index.never_negative and name in FAMILIES and FAMILIES[name].positive:
+        raise GridcastError(
+            f"The {name} distribution holds no negative values, which {index.name.upper()} needs. "
             f"Choose '{usual}', 'pearson3' or 'gev'."
         )
     return name
 
 
 def coefficient_count(distribution: str, years: int) -> int:
-    return 2 + FAMILIES[distribution].shapes
+    """How many coefficients each column has, for so many calibration years."""
+    if distribution in _SEARCHES:
+        return 2 + max(family.shapes for family in CANDIDATES.values())
+    return years if distribution == "empirical" else 2 + CANDIDATES.get(distribution, Family).shapes
+
+
+def _lowest_bic(sample: Sample, by_month: bool, never_negative: bool) -> tuple[Array, Array]:
+    """The code and coefficients of each column's best family, chosen for its month or its cell."""
+    names = [name for name, one in CANDIDATES.items() if never_negative or not one.positive]
+    fits = np.full((len(names), coefficient_count("bic", 0), len(sample.size)), np.nan)
+    bic = np.empty((len(names), len(sample.size)))
+    for row, name in enumerate(names):
+        family = CANDIDATES[name]
+        fits[row, : 2 + family.shapes] = fitted = family.fit(sample)
+        bic[row] = family.free * np.log(sample.size) - 2 * family.log_likelihood(sample, fitted)
+    # A month with a handful of wet years has no say, and takes the first family, the usual one.
+    votes = (sample.size >= _FEWEST_TO_CHOOSE) & sample.varies
+    if not by_month:
+        bic = np.tile(np.where(votes, bic, 0).reshape(len(names), 12, -1).sum(axis=1), 12)
+    best = np.where(votes, bic.argmin(axis=0), 0)
+    codes = np.array([list(FAMILIES).index(name) for name in names])
+    return codes[best], np.take_along_axis(fits, best[None, None], axis=0)[0]
 
 
 def fit_totals(
@@ -68,11 +116,15 @@ def fit_totals(
     """Fit each column, given the `fewest` windows that will do and those `expected` by month."""
     zero_apart = never_negative and distribution != "z-score"
     sample = Sample(np.where(totals > 0, totals, np.nan) if zero_apart else totals)
-    coefficients = FAMILIES[distribution].fit(sample)
+    if distribution in _SEARCHES:
+        code, coefficients = _lowest_bic(sample, distribution == "bic-monthly", never_negative)
+    else:
+        code = np.array(list(FAMILIES).index(distribution))
+        coefficients = FAMILIES[distribution].fit(sample)
     years = Sample(totals).size if zero_apart else sample.size
 
     fit = np.empty((COEFFICIENTS + len(coefficients), totals.shape[1]))
-    fit[YEARS], fit[FAMILY] = years, list(FAMILIES).index(distribution)
+    fit[YEARS], fit[FAMILY] = years, code
     fit[ZERO_SHARE] = 1 - sample.size / years
     enough, wet = years >= fewest, sample.size >= FEWEST_WET_YEARS
     fit[COEFFICIENTS:] = np.where(enough & wet, coefficients, np.nan)
@@ -92,7 +144,7 @@ def fit_totals(
     return fit
 
 
-def _by_family(fit: Array) -> Iterator[tuple[Family, Any]]:
+def _by_family(fit: Array) -> Iterator[tuple[Family | Empirical, Any]]:
     """Each family in use, with its columns."""
     codes, families = fit[FAMILY], list(FAMILIES.values())
     if (codes == codes[0]).all():
@@ -101,9 +153,13 @@ def _by_family(fit: Array) -> Iterator[tuple[Family, Any]]:
         yield from ((families[int(code)], codes == code) for code in np.unique(codes))
 
 
-def _family_scores(family: Family, totals: Array, fit: Array, never_negative: bool) -> Array:
+def _family_scores(
+    family: Family | Empirical, totals: Array, fit: Array, never_negative: bool
+) -> Array:
     coefficients, zero_share = fit[COEFFICIENTS:], fit[ZERO_SHARE]
-    if not never_negative or isinstance(family, distributions.ZScore):
+    if isinstance(family, distributions.ZScore) or (
+        isinstance(family, Family) and not never_negative
+    ):
         return family.scores(totals, coefficients)
     probability = family.cdf(totals, coefficients)
     probability *= 1 - zero_share

@@ -59,9 +59,7 @@ def _plan(
     distribution: str | None,
 ) -> Standardiser:
     record = Record.of(amount)
-    method = fitting.distribution_for(
-        index.name, index.distribution, distribution, index.never_negative
-    )
+    method = fitting.distribution_for(index, distribution)
     plan = Standardiser(
         index, checked_scale(scale), method, record.calibration(calibration), record
     )

@@ -13,6 +13,8 @@ from scipy import special
 from gridcast.conventions import Array
 from gridcast.kernels import standardise
 
+Estimate = tuple[Array | float, ...]
+
 _NEARLY_NORMAL = 2e4  # beyond this gamma shape, Wilson and Hilferty's cube root is good to 1e-5
 
 
@@ -32,7 +34,11 @@ class Sample:
 
     def average(self, terms: Array) -> Array:
         """Each column's mean of `terms`, over the years that are present."""
-        return np.where(self.present, terms, 0).sum(axis=0) / self.size
+        return (terms if self._whole else np.where(self.present, terms, 0)).sum(axis=0) / self.size
+
+    @cached_property
+    def _whole(self) -> bool:
+        return bool(self.present.all())
 
     @cached_property
     def mean(self) -> Array:
@@ -41,6 +47,11 @@ class Sample:
     @cached_property
     def deviation(self) -> Array:
         return np.sqrt(self.average((self.values - self.mean) ** 2))
+
+    @cached_property
+    def varies(self) -> Array:
+        """Whether the values differ by more than rounding."""
+        return self.deviation > 1e-9 * abs(self.mean)
 
     @cached_property
     def logs(self) -> "Sample":
@@ -52,6 +63,12 @@ class Sample:
         ordered, self.size = np.empty(self.values.shape), np.zeros(self.values.shape[1])
         standardise.sort_columns(np.ascontiguousarray(self.values), ordered, self.size)
         return ordered
+
+    def quantile(self, share: float) -> Array:
+        """The value at this share of the way through each sorted column."""
+        ordered = self.ordered
+        rows = np.maximum(np.round(share * (self.size - 1)), 0).astype(int)
+        return ordered[rows, np.arange(len(rows))]
 
     @cached_property
     def l_moments(self) -> tuple[Array, Array, Array]:
@@ -102,7 +119,7 @@ class Family(ABC):
     """Whether it holds positive values only, its location being 0."""
 
     @abstractmethod
-    def estimate(self, sample: Sample) -> tuple[Array | float, ...]: ...
+    def estimate(self, sample: Sample) -> Estimate: ...
 
     @abstractmethod
     def unit_cdf(self, u: Array, *shapes: Array) -> Array: ...
@@ -141,7 +158,7 @@ def away_from_zero(shape: Array, least: float = 1e-6) -> Array:
 
 
 class Normal(Family):
-    def estimate(self, sample: Sample) -> tuple[Array | float, ...]:
+    def estimate(self, sample: Sample) -> Estimate:
         return sample.mean, sample.deviation
 
     def unit_cdf(self, u: Array, *shapes: Array) -> Array:
@@ -159,7 +176,7 @@ class ZScore(Normal):
 
     bound = 10.0
 
-    def estimate(self, sample: Sample) -> tuple[Array | float, ...]:
+    def estimate(self, sample: Sample) -> Estimate:
         return sample.mean, sample.deviation * np.sqrt(sample.size / (sample.size - 1))
 
     def scores(self, x: Array, fitted: Array) -> Array:
@@ -171,7 +188,7 @@ class Gamma(Family):
 
     shapes, positive = 1, True
 
-    def estimate(self, sample: Sample) -> tuple[Array | float, ...]:
+    def estimate(self, sample: Sample) -> Estimate:
         gap = np.log(sample.mean) - sample.average(sample.logs.values)
         shape = np.where(gap > 1e-12, (1 + np.sqrt(1 + 4 * gap / 3)) / (4 * gap), np.nan)
         return 0.0, sample.mean / shape, shape
@@ -191,7 +208,7 @@ class Pearson3(Family):
 
     free, shapes = 3, 1
 
-    def estimate(self, sample: Sample) -> tuple[Array | float, ...]:
+    def estimate(self, sample: Sample) -> Estimate:
         mean, l_scale, l_skew = sample.l_moments
         l_skew = away_from_zero(l_skew)
         z, w = 3 * np.pi * l_skew**2, 1 - abs(l_skew)
@@ -223,31 +240,52 @@ class Pearson3(Family):
         return Gamma().unit_log_density(a + 2 * u / skew, a) + 0.5 * np.log(a)
 
 
-def reduced_variate(u: Array, shape: Array) -> Array:
+def _reduced_variate(u: Array, shape: Array) -> Array:
     """Hosking's y = -ln(1 - shape u) / shape, infinite beyond the end of the support."""
     return -np.log(np.maximum(1 - shape * u, 0)) / shape
 
 
-class LogLogistic(Family):
-    """Hosking's generalised logistic (xi, alpha, kappa), by L-moments."""
+class Logistic(Family):
+    def estimate(self, sample: Sample) -> Estimate:
+        return sample.l_moments[:2]
+
+    def unit_cdf(self, u: Array, *shapes: Array) -> Array:
+        return special.expit(u)
+
+    def unit_quantile(self, p: Array, *shapes: Array) -> Array:
+        return special.logit(p)
+
+    def unit_log_density(self, u: Array, *shapes: Array) -> Array:
+        return -u - 2 * np.log1p(np.exp(-u))
+
+
+class Generalised(Family):
+    """Hosking's way of giving a shape to a family that has none."""
 
     free, shapes = 3, 1
+    base: Family
 
-    def estimate(self, sample: Sample) -> tuple[Array | float, ...]:
+    def unit_cdf(self, u: Array, *shapes: Array) -> Array:
+        return self.base.unit_cdf(_reduced_variate(u, *shapes))
+
+    def unit_quantile(self, p: Array, *shapes: Array) -> Array:
+        return -np.expm1(-shapes[0] * self.base.unit_quantile(p)) / shapes[0]
+
+    def unit_log_density(self, u: Array, *shapes: Array) -> Array:
+        y = _reduced_variate(u, *shapes)
+        return self.base.unit_log_density(y) + shapes[0] * y
+
+
+class LogLogistic(Generalised):
+    """Hosking's generalised logistic (xi, alpha, kappa), by L-moments."""
+
+    base = Logistic()
+
+    def estimate(self, sample: Sample) -> Estimate:
         mean, l_scale, l_skew = sample.l_moments
         shape = away_from_zero(-l_skew)
         ratio = np.sinc(shape)
         return mean - l_scale * (ratio - 1) / shape, l_scale * ratio, shape
-
-    def unit_cdf(self, u: Array, *shapes: Array) -> Array:
-        return special.expit(reduced_variate(u, *shapes))
-
-    def unit_quantile(self, p: Array, *shapes: Array) -> Array:
-        return -np.expm1(-shapes[0] * special.logit(p)) / shapes[0]
-
-    def unit_log_density(self, u: Array, *shapes: Array) -> Array:
-        y = reduced_variate(u, *shapes)
-        return -(1 - shapes[0]) * y - 2 * np.log1p(np.exp(-y))
 
     def scores(self, x: Array, fitted: Array) -> Array:
         scores = np.empty(x.shape)
