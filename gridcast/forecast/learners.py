@@ -16,12 +16,16 @@ from gridcast.conventions import Array
 from gridcast.errors import GridcastError, suggest
 from gridcast.kernels.neighbours import neighbour_means
 from gridcast.kernels.network import fit_network
+from gridcast.kernels.rfe import eliminate
 from gridcast.kernels.svm import RADIAL, fit_svm, sum_kernels
 
 State = dict[str, Array]
 """A fitted learner: plain arrays whose first axis is the cell."""
 
 SVM_KERNELS = ("rbf", "linear", "poly")
+
+MOST_YEARS = 5_000
+"""The longest record that is fitted. An SVM's memory grows with its square."""
 
 
 class Learner(Protocol):
@@ -40,22 +44,25 @@ def check_positive(name: str, value: object, whole: bool = False) -> None:
         raise GridcastError(f"'{name}' must be {kind} above zero, not {value!r}.")
 
 
-def has_both_classes(labels: Array) -> Array:
-    """Whether the last axis holds both a 0 and a 1."""
+def _has_both_classes(labels: Array) -> Array:
     return (labels > 0).any(axis=-1) & (labels <= 0).any(axis=-1)
 
 
-def _labelled(x: Array, labels: Array) -> Array:
-    """A float32 copy of x with zeros in the years that have no label."""
+def _examples(x: Array, labels: Array) -> tuple[Array, Array]:
+    """Float32 copies in which a year with anything missing has zero predictors and no label."""
     if x.ndim != 3 or labels.shape != (x.shape[0], x.shape[2]):
         raise GridcastError(
             f"Predictors {x.shape} and labels {labels.shape} do not match. "
             "Give (cell, predictor, year) and (cell, year)."
         )
-    copy = np.array(x, np.float32, order="C")
+    if not 0 < x.shape[2] <= MOST_YEARS:
+        raise GridcastError(f"A learner takes 1 to {MOST_YEARS:,} years, not {x.shape[2]:,}.")
+    x, labels = np.array(x, np.float32, order="C"), np.array(labels, np.float32, order="C")
+    if not (finite := np.isfinite(x)).all():
+        labels[~finite.all(axis=1)] = np.nan
     cell, year = np.nonzero(np.isnan(labels))
-    copy[cell, :, year] = 0
-    return copy
+    x[cell, :, year] = 0
+    return x, labels
 
 
 def _queries(x: Array, cells: int, predictors: int) -> Array:
@@ -102,8 +109,8 @@ class SupportVectorMachine:
         return forms[self.kernel]
 
     def _gamma(self, x: Array, labels: Array) -> Array:
-        if self.kernel == "linear" or self.gamma:
-            return np.full(len(x), 1 if self.kernel == "linear" else self.gamma, np.float32)
+        if self.gamma:
+            return np.full(len(x), self.gamma, np.float32)
         squares = np.einsum("ckn,ckn->ck", x, x)
         rows = np.maximum(np.count_nonzero(squares, axis=1), 1)
         size = rows * np.maximum(np.count_nonzero(~np.isnan(labels), axis=1), 1)
@@ -112,9 +119,15 @@ class SupportVectorMachine:
         return (1 / np.where(variance > 0, rows * variance, 1)).astype(np.float32)
 
     def fit(self, x: Array, labels: Array) -> State:
-        x = _labelled(x, labels)
-        gamma = self._gamma(x, labels)
-        multipliers, intercept = fit_svm(x, labels, self.c, gamma, *self._form)
+        x, labels = _examples(x, labels)
+        if self.kernel == "linear":
+            # The exact solver is the faster one here, and its weights act as one support vector.
+            _, plane = eliminate(x, labels, x.shape[1], self.c)
+            x, intercept = plane[:, :-1, None].copy(), plane[:, -1]
+            multipliers, gamma = np.ones((len(x), 1), np.float32), np.ones(len(x), np.float32)
+        else:
+            gamma = self._gamma(x, labels)
+            multipliers, intercept = fit_svm(x, labels, self.c, gamma, *self._form)
         return {"support": x, "multipliers": multipliers, "intercept": intercept, "gamma": gamma}
 
     def decide(self, state: State, x: Array) -> Array:
@@ -140,10 +153,10 @@ class NeuralNetwork:
         check_positive("steps", self.steps, whole=True)
 
     def fit(self, x: Array, labels: Array) -> State:
-        x = _labelled(x, labels)
+        x, labels = _examples(x, labels)
         cells, k, _ = x.shape
         weights, alpha, effective = fit_network(x, labels, self.hidden, self.steps)
-        weights = weights * has_both_classes(labels)[:, None]
+        weights = weights * _has_both_classes(labels)[:, None]
         first = weights[:, : self.hidden * (k + 1)].reshape(cells, self.hidden, k + 1)
         return {
             "input_weights": first[..., :k],
@@ -162,7 +175,7 @@ class NeuralNetwork:
         for row in range(x.shape[1]):
             summed = summed + weights[:, :, row, None] * x[:, None, row]
         outputs = np.tanh(summed) * state["output_weights"][..., None]
-        return sum(outputs.swapaxes(0, 1), state["output_bias"][:, None])
+        return _known(sum(outputs.swapaxes(0, 1), state["output_bias"][:, None]), x)
 
 
 @dataclass(frozen=True)
@@ -175,13 +188,14 @@ class NearestNeighbours:
         check_positive("neighbours", self.neighbours, whole=True)
 
     def fit(self, x: Array, labels: Array) -> State:
-        return {"points": _labelled(x, labels), "labels": labels.astype(np.float32)}
+        x, labels = _examples(x, labels)
+        return {"points": x, "labels": labels}
 
     def decide(self, state: State, x: Array) -> Array:
         points, labels = state["points"], state["labels"]
         x = _queries(x, *points.shape[:2])
         share = neighbour_means(points, labels, x, min(self.neighbours, points.shape[2]))
-        return _known(np.where(has_both_classes(labels)[:, None], 2 * share - 1, 0), x)
+        return _known(np.where(_has_both_classes(labels)[:, None], 2 * share - 1, 0), x)
 
 
 LEARNERS: dict[str, type[Any]] = {

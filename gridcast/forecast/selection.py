@@ -7,15 +7,15 @@ import xarray as xr
 
 from gridcast.conventions import Array
 from gridcast.errors import GridcastError, suggest
-from gridcast.forecast.learners import check_positive
+from gridcast.forecast.learners import MOST_YEARS, check_positive
 from gridcast.forecast.selectors import COLLINEAR, SELECTORS, ranks
 from gridcast.kernels.gamma import NEIGHBOURS, all_subsets
 from gridcast.kernels.screening import short_list, standardise
 
 __all__ = ["SELECTORS", "check_selection", "choose", "screen", "select"]
 
-MOST_YEARS = 5_000
-"""The longest record that `select` takes. SVM-RFE's memory grows with its square."""
+MOST_ELIMINATED = 20_000
+"""The most candidates that SVM-RFE takes. Its time grows with their square."""
 
 _VALUES_AT_ONCE = 2**20
 
@@ -83,7 +83,7 @@ def select(
     Each cell uses the years that both inputs share and in which it has a target. Over those years
     every candidate is standardised to mean 0 and variance 1, as by scikit-learn's
     `StandardScaler`, and its gaps take its mean. A candidate that is constant, or lacks more than
-    half of the years, is never selected. A cell whose target is missing or constant selects nothing.
+    half of the years, is never selected. A cell with an empty or constant target selects nothing.
 
     Selecting on years that are later scored inflates the score: give training years only.
 
@@ -110,6 +110,11 @@ def select(
         raise GridcastError(
             f"The candidates and the target share {years} years, and '{method}' takes {fewest} to "
             f"{MOST_YEARS:,}. Check their 'year' coordinates."
+        )
+    if "svm-rfe" in method and (count := candidates.sizes["predictor"]) > MOST_ELIMINATED:
+        raise GridcastError(
+            f"SVM-RFE takes at most {MOST_ELIMINATED:,} candidates, not {count:,}. "
+            "Shorten the list first, with method 'correlation'."
         )
     whole = {"year": -1, "predictor": -1}
     rank, selected = xr.apply_ufunc(

@@ -29,7 +29,7 @@ def ranks(cost: Array) -> Array:
 
 
 def _svm_rfe(x: Array, target: Array, labels: Array, keep: int, c: float) -> tuple[Array, Array]:
-    rank = eliminate(x, labels, keep, c)
+    rank, _ = eliminate(x, labels, keep, c)
     cost = np.where(rank > 0, rank, np.inf)
     return cost, cost <= keep
 

@@ -10,6 +10,8 @@ NEIGHBOURS = 10
 MOST_SEARCHED = 12
 """The most predictors whose subsets, 4,095 of them, are all tried."""
 
+_LINES_AT_ONCE = 2048
+
 
 def all_subsets(count: int) -> Array:
     """Every non-empty subset (subset, predictor). Row i holds the binary digits of i + 1."""
@@ -25,7 +27,12 @@ def gamma_lines(
     x: Array, target: Array, subsets: Array, neighbours: int = NEIGHBOURS
 ) -> tuple[Array, Array]:
     """The intercept and slope (cell, subset) of gamma on delta, for x (cell, predictor, year)."""
-    return fit_lines(*neighbour_gaps(x, target, subsets, neighbours))
+    lines = np.empty((2, len(x), len(subsets)))
+    batch = max(1, _LINES_AT_ONCE // len(subsets))
+    for start in range(0, len(x), batch):
+        cells = slice(start, start + batch)
+        lines[:, cells] = fit_lines(*neighbour_gaps(x[cells], target[cells], subsets, neighbours))
+    return lines[0], lines[1]
 
 
 def fit_lines(delta: Array, gamma: Array) -> tuple[Array, Array]:

@@ -176,6 +176,10 @@ def _fold(builder: Any, lanes: Any, join: Callable[[Any, Any], Any]) -> Any:
     return builder.extract_element(lanes, ir.IntType(32)(0))
 
 
+def _largest(builder: Any, lanes: Any) -> Any:
+    return _fold(builder, lanes, lambda a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b))
+
+
 @intrinsic
 def total(typing: Any, lanes: Any) -> Any:
     """The sum of the lanes."""
@@ -191,9 +195,7 @@ def largest(typing: Any, lanes: Any) -> Any:
     """The largest of the lanes."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return _fold(
-            builder, values[0], lambda a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b)
-        )
+        return _largest(builder, values[0])
 
     return lanes.dtype(lanes), generate
 
@@ -224,10 +226,19 @@ def decay(x: Lanes) -> Lanes:
     return series * _float32_from_bits((127 - halvings) * 8388608.0)
 
 
-@helper
-def first_best(best: Lanes, place: Lanes) -> int:
-    """The least `place` among the lanes that hold the largest `best`."""
-    return int(-largest(if_less(best, largest(best), -np.inf, 0 - place)))
+@intrinsic
+def first_best(typing: Any, best: Any, place: Any) -> Any:
+    """The whole number in `place`, in the first of the lanes that hold the largest `best`."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        top = _spread(context, builder, _largest(builder, values[0]), best.dtype, best)
+        hits = builder.bitcast(builder.fcmp_unordered(">=", values[0], top), ir.IntType(WIDTH))
+        lane = builder.cttz(hits, cgutils.true_bit)
+        return context.cast(
+            builder, builder.extract_element(values[1], lane), best.dtype, types.intp
+        )
+
+    return types.intp(best, place), generate
 
 
 @kernel

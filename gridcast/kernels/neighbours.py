@@ -35,7 +35,7 @@ def neighbour_means(points: Array, values: Array, x: Array, count: int) -> Array
     n = points.shape[2]
     queries, means = workspace(cells, k, m), workspace(cells, m)
     queries[..., :m] = x
-    _means(single(points), single(values), queries, means, *_scratch(k, n, count))
+    _means(single(points), single(values), queries, means, *_scratch(k, n, count, 1))
     return means[:, :m]
 
 
@@ -47,75 +47,90 @@ def neighbour_gaps(x: Array, target: Array, subsets: Array, count: int) -> tuple
     cells, k, n = x.shape
     gaps = np.zeros((2, cells, len(subsets), count))
     masks = np.require(subsets, bool, ["C", "W"])
-    _gaps(single(x), single(target), masks, gaps, *_scratch(k, n, count))
+    scratch = _scratch(k, n, count, k if len(subsets) > 1 else 1)
+    _gaps(single(x), single(target), masks, gaps, *scratch)
     gaps[:, np.isfinite(target).sum(axis=1) <= count] = np.nan
     return gaps[0], gaps[1]
 
 
-def _scratch(k: int, n: int, count: int) -> tuple[Array, Array, Array, Array]:
-    packed, nearest = workspace(k + 1, n + _AT_ONCE), workspace(count, 2, WIDTH)
-    return packed, nearest, np.zeros(n, np.int64), np.arange(k)
+def _scratch(k: int, n: int, count: int, depth: int) -> tuple[Array, ...]:
+    """`distances[level]` sums the first `level` predictors; the last level takes all the rest."""
+    packed, distances = workspace(k + 1, n + _AT_ONCE), workspace(depth + 1, n + _AT_ONCE, WIDTH)
+    return packed, distances, workspace(count, 2, WIDTH), np.zeros(n, np.int64)
 
 
 @helper
 def _pack(x: Array, values: Array, packed: Array, years: Array) -> int:
     """Copy the years that have a value, with the values as the last row, and count them."""
     n = known_years(values, years)
-    for place in range(packed.shape[1]):
+    for place in range(n):
         for row in range(len(x)):
-            # The padding lies infinitely far from any query.
-            packed[row, place] = x[row, years[place]] if place < n else np.float32(np.inf)
-        packed[len(x), place] = values[years[place]] if place < n else np.float32(0)
+            packed[row, place] = x[row, years[place]]
+        packed[len(x), place] = values[years[place]]
+    for row in range(len(x)):
+        for place in range(n, n + _AT_ONCE):
+            packed[row, place] = 0.0
     return n
 
 
 @helper
-def _search(
-    packed: Array, n: int, rows: Array, used: int, queries: Array, at: int, own: int, nearest: Array
-) -> None:
-    """Fill `nearest` for the queries from `at` on. They skip the points from `own` on, in turn."""
+def _begin(distances: Array, n: int, own: int) -> None:
+    """Start at zero, but put the padding, and point `own + lane` in each lane, out of reach."""
+    for point in range(n + _AT_ONCE):
+        offset = counting(distances) + (own - point)
+        store(
+            distances,
+            (0, point),
+            if_less(offset * offset, 0.5 if point < n else np.inf, np.inf, 0.0),
+        )
+
+
+@helper
+def _add_squares(
+    packed: Array, n: int, queries: Array, row: int, at: int, distances: Array, level: int
+) -> int:
+    """Add a predictor to the distances from the queries that start at `at`; the level it is in."""
+    query, into = load(queries, (row, at)), level + (level + 1 < len(distances))
+    for point in range(n + _AT_ONCE - 1):
+        gap = query - packed[row, np.uintp(point)]
+        store(distances, (into, point), load(distances, (level, point)) + gap * gap)
+    return into
+
+
+@helper
+def _sort_nearest(packed: Array, n: int, distances: Array, nearest: Array) -> None:
+    """List the least distances in order, with their points' values."""
     last = len(packed) - 1
     for rank in range(len(nearest)):
         store(nearest, (rank, _DISTANCE), np.inf)
-        store(nearest, (rank, _VALUE), 0.0)
     for first in range(0, n, _AT_ONCE):
-        i, j, k, m = np.uintp(first), np.uintp(first + 1), np.uintp(first + 2), np.uintp(first + 3)
-        itself = counting(packed) + (own - first)
-        a = if_less(itself * itself, 0.5, np.inf, 0.0)
-        b = if_less((itself - 1) * (itself - 1), 0.5, np.inf, 0.0)
-        c = if_less((itself - 2) * (itself - 2), 0.5, np.inf, 0.0)
-        d = if_less((itself - 3) * (itself - 3), 0.5, np.inf, 0.0)
-        for place in range(used):
-            row = np.uintp(rows[np.uintp(place)])
-            query = load(queries, (row, at))
-            a += (query - packed[row, i]) * (query - packed[row, i])
-            b += (query - packed[row, j]) * (query - packed[row, j])
-            c += (query - packed[row, k]) * (query - packed[row, k])
-            d += (query - packed[row, m]) * (query - packed[row, m])
-        # Four insertions share one pass down the list. `above_*` is what that insertion found one
-        # rank up: if the newcomer is nearer than that, it has moved down to here.
-        above_a = above_b = above_c = above_d = filled(packed, -np.inf)
-        value_a = value_b = value_c = value_d = filled(packed, 0.0)
-        new_a, new_b = packed[last, i], packed[last, j]
-        new_c, new_d = packed[last, k], packed[last, m]
-        for rank in range(len(nearest)):
+        # Four insertions share one pass down the list, each carrying what it displaces.
+        a, value_a = load(distances, first), filled(packed, packed[last, np.uintp(first)])
+        b, value_b = load(distances, first + 1), filled(packed, packed[last, np.uintp(first + 1)])
+        c, value_c = load(distances, first + 2), filled(packed, packed[last, np.uintp(first + 2)])
+        d, value_d = load(distances, first + 3), filled(packed, packed[last, np.uintp(first + 3)])
+        spare_a, spare_b, spare_c, spare_d = a, b, c, d
+        for rank in range(first + _AT_ONCE if first + _AT_ONCE < len(nearest) else len(nearest)):
             held, value = load(nearest, (rank, _DISTANCE)), load(nearest, (rank, _VALUE))
-            held, value, above_a, value_a = _insert(a, new_a, held, value, above_a, value_a)
-            held, value, above_b, value_b = _insert(b, new_b, held, value, above_b, value_b)
-            held, value, above_c, value_c = _insert(c, new_c, held, value, above_c, value_c)
-            held, value, above_d, value_d = _insert(d, new_d, held, value, above_d, value_d)
+            held, value, spare_a, value_a = _insert(a, held, value, spare_a, value_a)
+            held, value, spare_b, value_b = _insert(b, held, value, spare_b, value_b)
+            held, value, spare_c, value_c = _insert(c, held, value, spare_c, value_c)
+            held, value, spare_d, value_d = _insert(d, held, value, spare_d, value_d)
             store(nearest, (rank, _DISTANCE), held)
             store(nearest, (rank, _VALUE), value)
 
 
 @helper
 def _insert(
-    new: Lanes, new_value: float, held: Lanes, value: Lanes, above: Lanes, above_value: Lanes
+    new: Lanes, held: Lanes, value: Lanes, spare: Lanes, spare_value: Lanes
 ) -> tuple[Lanes, Lanes, Lanes, Lanes]:
-    """One rank's distance and value after an insertion into the sorted list, and before it."""
-    offered = if_less(new, above, above, new)
-    offered_value = if_less(new, above, above_value, new_value)
-    return if_less(new, held, offered, held), if_less(new, held, offered_value, value), held, value
+    """Swap a rank's distance and value with the spare ones, where the newcomer is nearer."""
+    return (
+        if_less(spare, held, spare, held),
+        if_less(new, held, spare_value, value),
+        if_less(held, spare, spare, held),
+        if_less(new, held, value, spare_value),
+    )
 
 
 @kernel
@@ -125,15 +140,19 @@ def _means(
     queries: Array,
     means: Array,
     packed: Array,
+    distances: Array,
     nearest: Array,
     years: Array,
-    rows: Array,
 ) -> None:
     for cell in range(len(points)):
         n = _pack(points[cell], values[cell], packed, years)
         count = n if n < len(nearest) else len(nearest)
+        _begin(distances, n, n)
         for at in range(0, means.shape[1], WIDTH):
-            _search(packed, n, rows, len(rows), queries[cell], at, n + _AT_ONCE, nearest)
+            level = np.intp(0)
+            for row in range(points.shape[1]):
+                level = _add_squares(packed, n, queries[cell], row, at, distances, level)
+            _sort_nearest(packed, n, distances[level], nearest)
             summed = filled(means, 0.0)
             for rank in range(count):
                 summed += load(nearest, (rank, _VALUE))
@@ -147,26 +166,30 @@ def _gaps(
     subsets: Array,
     gaps: Array,
     packed: Array,
+    distances: Array,
     nearest: Array,
     years: Array,
-    rows: Array,
 ) -> None:
+    k = x.shape[1]
     for cell in range(len(x)):
         n = _pack(x[cell], target[cell], packed, years)
-        if n <= len(nearest):
-            continue
-        for subset in range(len(subsets)):
-            used = np.intp(0)
-            for row in range(len(rows)):
-                if subsets[subset, row]:
-                    rows[used] = row
-                    used += 1
-            for at in range(0, n, WIDTH):
-                _search(packed, n, rows, used, packed, at, at, nearest)
-                place, own = counting(packed) + at, load(packed, (len(rows), at))
+        for at in range(0, n, WIDTH):
+            _begin(distances, n, at)
+            place, own = counting(packed) + at, load(packed, (k, at))
+            for subset in range(len(subsets)):
+                # Sums over the last predictors are reused for as long as the subsets agree.
+                level, reused = np.intp(0), subset > 0
+                for row in range(k - 1, -1, -1):
+                    reused = reused and subsets[subset, row] == subsets[subset - 1, row]
+                    if subsets[subset, row] and reused:
+                        level += 1
+                    elif subsets[subset, row]:
+                        level = _add_squares(packed, n, packed, row, at, distances, level)
+                _sort_nearest(packed, n, distances[level], nearest)
                 for rank in range(len(nearest)):
                     miss = load(nearest, (rank, _VALUE)) - own
-                    delta = total(if_less(place, n, load(nearest, (rank, _DISTANCE)), 0.0)) / n
-                    gamma = total(if_less(place, n, miss * miss, 0.0)) / (2 * n)
-                    gaps[0, cell, subset, rank] += delta
-                    gaps[1, cell, subset, rank] += gamma
+                    delta = if_less(place, n, load(nearest, (rank, _DISTANCE)), 0.0)
+                    gaps[0, cell, subset, rank] += total(delta) / n
+                    gaps[1, cell, subset, rank] += total(if_less(place, n, miss * miss, 0.0)) / (
+                        2 * n
+                    )

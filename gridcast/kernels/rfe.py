@@ -35,20 +35,22 @@ _NEGLIGIBLE = 1e-9
 _MOVES_PER_YEAR = 50
 
 
-def eliminate(x: Array, labels: Array, keep: int, c: float) -> Array:
-    """Rank (cell, predictor), 1 the best, for x (cell, predictor, year) and 0/1/NaN labels.
+def eliminate(x: Array, labels: Array, keep: int, c: float) -> tuple[Array, Array]:
+    """Ranks (cell, predictor) and the last SVM, for x (cell, predictor, year) and 0/1/NaN labels.
 
-    The `keep` survivors are ranked by their weights, the others by how long they lasted. Rows that
-    are all zero, and every row of a cell with one class, get rank 0.
+    The `keep` survivors are ranked from 1 by their weights, the others by how long they lasted.
+    The SVM (cell, predictor + 1) is its weights, then its intercept. Rows that are all zero, and
+    cells with one class, get 0 throughout.
     """
     cells, p, n = x.shape
-    rank = np.zeros((cells, p), np.int32)
+    rank, plane = np.zeros((cells, p), np.int32), np.zeros((cells, p + 1), np.float32)
     _eliminate(
         single(x),
         single(labels),
         int(keep),
         float(c),
         rank,
+        plane,
         workspace(p + n + 1, n + 1, dtype=float),
         workspace(n, p, dtype=float),
         workspace(n + 2, n + 2, dtype=float),
@@ -56,7 +58,7 @@ def eliminate(x: Array, labels: Array, keep: int, c: float) -> Array:
         np.zeros(n + 2, np.int64),
         np.arange(max(n + 2, p)),
     )
-    return rank
+    return rank, plane
 
 
 @helper
@@ -197,6 +199,19 @@ def _worst_year(state: Array, n: int) -> int:
 
 
 @helper
+def _first_decision(state: Array, n: int, c: float) -> float:
+    """The first year's decision value. Where many intercepts are optimal, it takes the middle."""
+    least, most = -np.inf, np.inf
+    for year in range(n):
+        value, shift = state[_VALUE, year], -state[_GRADIENT, year]
+        if shift > least and state[_HIGH, year] - value > _NEGLIGIBLE * c:
+            least = shift
+        if shift < most and value - state[_LOW, year] > _NEGLIGIBLE * c:
+            most = shift
+    return state[_GRADIENT, 0] + (1.0 if state[_HIGH, 0] > 0 else -1.0) + (least + most) / 2
+
+
+@helper
 def _pose(
     x: Array, labels: Array, c: float, gram: Array, by_year: Array, state: Array, years: Array
 ) -> int:
@@ -243,6 +258,7 @@ def _eliminate(
     keep: int,
     c: float,
     rank: Array,
+    plane: Array,
     gram: Array,
     by_year: Array,
     inverse: Array,
@@ -259,7 +275,7 @@ def _eliminate(
         for row in range(p):
             left += state[_HANDICAP, row] < np.inf
         _restart(gram, inverse, state, members, np.intp(0), n)
-        size = np.intp(2)
+        size, offset = np.intp(2), 0.0
         while left > 0:
             for _ in range(_MOVES_PER_YEAR * n):
                 year = _worst_year(state, n)
@@ -279,4 +295,8 @@ def _eliminate(
                 mover, slope = n + 1 + weakest, state[_WEIGHT, weakest]
                 size = _move(gram, inverse, state, members, every, size, n, mover, slope)
                 _add_outer(gram, n, gram, mover, -1.0)
+            else:
+                plane[cell, weakest] = state[_WEIGHT, weakest]
+                offset += state[_WEIGHT, weakest] * by_year[0, weakest]
             left -= 1
+        plane[cell, p] = _first_decision(state, n, c) - offset

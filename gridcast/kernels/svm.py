@@ -1,7 +1,7 @@
 """Support vector classifiers for many cells, by sequential minimal optimisation.
 
-Pairs are picked by the second-order rule of Fan, Chen and Lin (2005), and the stopping rule and
-the intercept are defined as in LIBSVM, so decisions agree with scikit-learn's `SVC`.
+Pairs are picked by the second-order rule of Fan, Chen and Lin (2005), and the stopping rule is
+LIBSVM's, so decisions agree with scikit-learn's `SVC` to its own tolerance.
 """
 
 import numpy as np
@@ -91,10 +91,11 @@ def _kernel_row(
 
 
 @helper
-def _solve(gram: Array, state: Array) -> float:
+def _solve(gram: Array, state: Array, c: float) -> float:
     """Optimise the multipliers in `state`, and return the intercept."""
     width = state.shape[1]
     up = down = 0
+    slack = np.float32(1e-6 * c)
     step = top = bottom = np.float32(0)
     for _ in range(_MOST_STEPS):
         best, place = filled(state, -np.inf), filled(state, 0.0)
@@ -127,21 +128,11 @@ def _solve(gram: Array, state: Array) -> float:
         below = state[_VALUE, down] - state[_LOW, down]
         step = above if above < step else step
         step = below if below < step else step
-        state[_VALUE, up] = state[_HIGH, up] if step == above else state[_VALUE, up] + step
-        state[_VALUE, down] = state[_LOW, down] if step == below else state[_VALUE, down] - step
-
-    count = summed = filled(state, 0.0)
-    for at in range(0, width, WIDTH):
-        # A multiplier that only rounding keeps off its bound must not set the intercept.
-        low, high, value = (
-            load(state, (_LOW, at)),
-            load(state, (_HIGH, at)),
-            load(state, (_VALUE, at)),
-        )
-        free = if_less(1e-6 * (high - low) * (high - low), (value - low) * (high - value), 1.0, 0.0)
-        count += free
-        summed += free * load(state, (_RESIDUAL, at))
-    return total(summed) / total(count) if total(count) > 0 else (top + bottom) / 2
+        # A multiplier that only rounding kept off its bound would pin the intercept.
+        reach = step + slack
+        state[_VALUE, up] = state[_HIGH, up] if above <= reach else state[_VALUE, up] + step
+        state[_VALUE, down] = state[_LOW, down] if below <= reach else state[_VALUE, down] - step
+    return (top + bottom) / 2
 
 
 @kernel
@@ -176,7 +167,7 @@ def _fit(
         for year in range(n, state.shape[1]):
             state[_RESIDUAL, year] = 0.0
         if positives > 0 and negatives > 0:
-            intercept[cell] = _solve(gram, state)
+            intercept[cell] = _solve(gram, state, c)
             for year in range(n):
                 multipliers[cell, year] = state[_VALUE, year]
 
