@@ -122,7 +122,8 @@ def _date_series(data: xr.DataArray, request: Request) -> xr.DataArray:
         return data.drop_vars("time", errors="ignore")  # `start` dates it, once files are joined
     if moments.size == 1 and "mask" in str(data.name).lower():
         raise not_a_series("it holds one mask")
-    return data.assign_coords(time=("time", moments, {"calendar": stamps.calendar_name(attrs)}))
+    calendar = stamps.calendar_name(attrs)
+    return data.assign_coords(time=("time", moments, {**attrs, "calendar": calendar}))
 
 
 def not_a_series(reason: str) -> GridcastError:

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from gridcast.errors import GridcastError
@@ -16,20 +17,19 @@ from gridcast.io.request import Request
 def join_files(files: Mapping[Path, xr.DataArray], request: Request) -> xr.DataArray:
     """One array with sorted, distinct stamps on its first axis, and the others in order."""
     pieces, names = list(files.values()), [path.name for path in files]
+    if len(pieces) > 1 and _are_stations(pieces):
+        pieces = [_side_by_side(files)]
     first = pieces[0]
     dims = [dim for dim in ORDER if dim in first.dims]
     axis = dims[0]
-    for name, piece in zip(names[1:], pieces[1:], strict=True):
+    for name, piece in zip(names[1:], pieces[1:], strict=False):
         if difference := _difference(first, piece, dims):
-            raise GridcastError(
-                f"{names[0]} and {name} differ in their {difference}. "
-                "Name only files of one record."
-            )
+            raise _mismatch(names[0], name, difference)
     owner = np.repeat(np.arange(len(pieces)), [piece.sizes[axis] for piece in pieces])
     if not owner.size:
         raise GridcastError("Its time axis is empty. Download or write the file again.")
     if all(axis in piece.coords for piece in pieces):
-        if request.start:
+        if request.start and not first[axis].attrs.get("started"):
             raise GridcastError("`start` is for files without dates, and this has them.")
         moments = np.concatenate([piece[axis].to_numpy() for piece in pieces])
     elif request.start:
@@ -54,6 +54,56 @@ def join_files(files: Mapping[Path, xr.DataArray], request: Request) -> xr.DataA
     coords[axis] = xr.Variable(axis, moments[order], first[axis].attrs)
     values = joined([piece.variable for piece in pieces], dims, order)
     return xr.DataArray(values, coords, name=first.name).assign_attrs(first.attrs)
+
+
+def _are_stations(pieces: list[xr.DataArray]) -> bool:
+    """Whether these are tables of different places, rather than periods of one record."""
+    if not all(
+        p.attrs.get("in_memory") and p.dims in (("time",), ("time", "place")) for p in pieces
+    ):
+        return False
+    if all("place" in piece.dims for piece in pieces):
+        return len({tuple(piece["place"].to_numpy()) for piece in pieces}) > 1
+    moments = np.concatenate([piece["time"].to_numpy() for piece in pieces])
+    return moments.size - np.unique(moments).size > min(map(len, pieces)) / 2
+
+
+def _side_by_side(files: Mapping[Path, xr.DataArray]) -> xr.DataArray:
+    """Tables as one, with every place at every time. A table of one place is named by its file."""
+    tables = {
+        path.name: piece if "place" in piece.dims else piece.expand_dims(place=[path.stem], axis=1)
+        for path, piece in files.items()
+    }
+    (first_name, first), *_ = tables.items()
+    times = np.unique(np.concatenate([table["time"] for table in tables.values()]))
+    places = pd.Index(np.concatenate([table["place"] for table in tables.values()])).unique()
+    values = np.full((times.size, places.size), np.nan)
+    coords = {name: np.full(places.size, np.nan) for name in ("lat", "lon", "area")}
+    for name, table in tables.items():
+        if difference := _difference(first, table, []):
+            raise _mismatch(first_name, name, difference)
+        if (table["time"] % stamps.MONTH).any() != (times % stamps.MONTH).any():
+            raise GridcastError(f"{name} is monthly and other files are daily. Use one kind.")
+        columns = places.get_indexer(table["place"].to_numpy())
+        slots = np.ix_(np.searchsorted(times, table["time"]), columns)
+        if (clashes := np.argwhere(~np.isnan(values[slots] + table.to_numpy()))).size:
+            step, place = clashes[0]
+            raise GridcastError(
+                f"{stamps.stamp_label(table['time'][step].item())} at {places[columns[place]]} "
+                f"appears twice, once in {name}. Keep one of them."
+            )
+        values[slots] = np.fmax(values[slots], table.to_numpy())
+        for key in coords.keys() & table.coords.keys():
+            coords[key][columns] = table[key].to_numpy()
+    known = {key: ("place", value) for key, value in coords.items() if np.isfinite(value).any()}
+    axes = {"time": ("time", times, first["time"].attrs), "place": places.to_numpy(str), **known}
+    return xr.DataArray(values, axes, ("time", "place"), first.name, first.attrs)
+
+
+def _mismatch(first: str, other: str, difference: str) -> GridcastError:
+    return GridcastError(
+        f"{first} and {other} differ in their {difference}. Name only files of one record."
+    )
 
 
 def _difference(first: xr.DataArray, other: xr.DataArray, dims: list[str]) -> str | None:

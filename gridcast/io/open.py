@@ -9,7 +9,7 @@ import numpy as np
 import xarray as xr
 
 from gridcast.conventions import Array, month_label
-from gridcast.errors import GridcastError, suggest
+from gridcast.errors import GridcastError
 from gridcast.grid.boxes import Box, cut_box
 from gridcast.io import quality
 from gridcast.io.axes import date_axes, name_axes, select_level
@@ -20,7 +20,7 @@ from gridcast.io.monthly import Steps, find_steps, on_calendar, season_in_text, 
 from gridcast.io.readers.table import read_file
 from gridcast.io.request import Request
 from gridcast.io.units import QUANTITIES, apply_conversion, find_quantity, parse_units
-from gridcast.io.variables import matching, meaning
+from gridcast.io.variables import meaning, select_places
 from gridcast.seasons import Season
 
 _AXIS_ATTRS = {
@@ -197,11 +197,7 @@ def _select_places(data: xr.DataArray, places: Sequence[str] | None) -> xr.DataA
         return data
     if "place" not in data.dims:
         raise GridcastError("It has no named places. Leave `places` out.")
-    names = [str(name) for name in data["place"].to_numpy()]
-    for place in places:
-        if not matching(place, names):
-            raise GridcastError(f"It has no place '{place}'. {suggest(place, names)}")
-    return data.isel(place=[names.index(matching(place, names)[0]) for place in places])
+    return data.isel(place=select_places(places, data["place"].to_numpy().astype(str).tolist()))
 
 
 def _finished(data: xr.DataArray, request: Request) -> xr.DataArray:

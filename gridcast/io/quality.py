@@ -101,12 +101,13 @@ def settle_units(data: xr.DataArray, sample: Array, steps: Steps, request: Reque
     if request.units:
         return request.units
     units = str(data.attrs.get("units", "")).strip()
-    if units == "m" and data.name == "tp" and steps.days is None and sample.size:
+    if units == "m" and data.name == "tp" and steps.days is None and "time" in data.dims:
         # ERA5's monthly means are per day. Totals that a user made from them are 30 times larger.
-        if data.attrs.get("GRIB_stepType", "").startswith("avg") or "issue" not in data.dims:
-            per_day = sample.mean() < 0.02 * (steps.season_months or 1)
-            request.note(f"'tp' in 'm' is read as metres {'a day' if per_day else 'in all'}.")
-            return "m/day" if per_day else units
+        averaged = str(data.attrs.get("GRIB_stepType")).startswith("avg")
+        limit = (0.04 if averaged else 0.02) * (steps.season_months or 1)
+        per_day = not sample.size or sample.mean() < limit
+        request.note(f"'tp' in 'm' is read as metres {'a day' if per_day else 'in all'}.")
+        return "m/day" if per_day else units
     quantity = request.quantity
     if units.lower() not in ("", "unknown", "none", "unitless") or quantity is None:
         return units or None

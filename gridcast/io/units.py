@@ -169,7 +169,8 @@ def convert_units(data: xr.DataArray, quantity: str) -> xr.DataArray:
     if data.chunks is None and known.per is None:
         finite = np.isfinite(data.to_numpy())
         low, high = known.possible
-        if ((converted < low) | (converted > high)).sum() > finite.sum() / 2:
+        values = converted.to_numpy()
+        if np.count_nonzero((values < low) | (values > high)) > finite.sum() / 2:
             raise impossible_values(data.to_numpy()[finite], units, known)
     return converted
 

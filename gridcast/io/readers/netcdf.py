@@ -107,7 +107,11 @@ def _choose(
         attrs.setdefault("season_months", file_attrs["season_months"])
     for other, coordinate in coords.items():
         bounds = coordinate.attrs.pop("bounds", f"{other}_bnds")
-        is_time = other in stored.dims and axis_role(other, coordinate.attrs) == "time"
+        is_time = (
+            not request.static
+            and other in stored.dims
+            and axis_role(other, coordinate.attrs) == "time"
+        )
         if is_time and bounds in variables and variables[bounds].shape == (coordinate.size, 2):
             units = {**coordinate.attrs, **variables[bounds].attrs}
             coords[other] = _dated_by_bounds(coordinate, load(bounds), units, attrs)
