@@ -14,6 +14,7 @@ from gridcast.conventions import Array
 from gridcast.grid.shapes import BUNDLED, STEPS_PER_DEGREE
 
 TOLERANCE_DEGREES = 0.015
+COARSE_DEGREES = 0.15
 NAME_FIELDS = ("NAME_LONG", "ADMIN", "NAME", "NAME_EN", "ISO_A3_EH")
 PROVINCES = {
     "Azad Jammu and Kashmir": ["Azad Kashmir"],
@@ -56,6 +57,10 @@ def main(folder: Path) -> None:
     rows = zip(*(fields[field] for field in NAME_FIELDS), strict=True)
     names = ["|".join(dict.fromkeys(name for name in row if name != "-99")) for row in rows]
     save("countries", names, shapely.coverage_simplify(shapes, TOLERANCE_DEGREES))
+
+    land = shapely.get_parts(shapely.union_all(shapes))
+    land = shapely.simplify(land[shapely.area(land) > 4 * COARSE_DEGREES**2], COARSE_DEGREES)
+    save("land", ["land"], np.array([shapely.union_all(land)]))
 
 
 if __name__ == "__main__":

@@ -143,7 +143,7 @@ def read_shapes(path: Path) -> tuple[Boundary | None, Zones | None]:
 
 @cache
 def bundled(name: str) -> tuple[tuple[str, ...], Array]:
-    """The names and shapes of 'pakistan' or 'countries'. A country's names are joined by '|'."""
+    """The names and shapes of 'pakistan', 'countries' or 'land'. '|' parts a country's names."""
     with np.load(BUNDLED / f"{name}.npz") as stored:
         points = np.column_stack(stored["steps"].cumsum(axis=1)) / STEPS_PER_DEGREE
         offsets = (stored["rings"], stored["polygons"], stored["features"])

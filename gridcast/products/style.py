@@ -1,8 +1,10 @@
 """The look that every picture shares. Nothing here touches matplotlib's global settings."""
 
 import unicodedata
+from collections.abc import Mapping
 from functools import cache, lru_cache
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from matplotlib import font_manager
@@ -23,6 +25,13 @@ SMALL_SIZE = 7.5
 DOTS_PER_INCH = 240
 SYNTHETIC = "Synthetic data: not a real forecast"
 RAW = "Raw, uncalibrated classifiers"
+
+LEGEND: dict[str, Any] = {
+    "fontsize": SMALL_SIZE,
+    "frameon": False,
+    "handlelength": 1.3,
+    "handletextpad": 0.5,
+}
 
 BASELINES = ("climatology", "persistence", "esp", "trend")
 # Okabe and Ito's colours for the models, greys for the baselines.
@@ -82,6 +91,35 @@ def tidy(ax: Axes, grid: str = "y") -> Axes:
             axis.grid(True, color=RULE, linewidth=0.5)
     ax.set_axisbelow(True)
     return ax
+
+
+def legend_above(ax: Axes) -> None:
+    where: dict[str, Any] = {"loc": "lower left", "bbox_to_anchor": (0, 1), "borderaxespad": 0.1}
+    ax.legend(ncols=6, columnspacing=1.1, borderpad=0.2, **where, **LEGEND)
+
+
+def entitle(ax: Axes, title: str, attrs: Mapping[Any, Any], lift: float = 0) -> None:
+    """Title a caller's axes, with any warning that the data's attributes call for."""
+    warnings = cautions(attrs)
+    ax.set_title(
+        title, loc="left", size=10, weight="bold", color=INK, pad=lift + (16 if warnings else 6)
+    )
+    ax.annotate(
+        warnings, (0, 1), (0, lift + 4), xycoords="axes fraction", textcoords="offset points",
+        size=SMALL_SIZE, weight="bold", color=ALERT,
+    )  # fmt: skip
+
+
+def cautions(attrs: Mapping[Any, Any]) -> str:
+    """What a picture must say of synthetic data and of raw runs."""
+    said = {"synthetic": SYNTHETIC, "raw": RAW}
+    return ". ".join(words for key, words in said.items() if attrs.get(key) in ("yes", True))
+
+
+def season_title(name: str) -> str:
+    """'rabi' as 'Rabi', and month initials such as 'jjas' as 'JJAS'."""
+    initials = len(name) > 1 and name in "jfmamjjasond" * 2
+    return name.upper() if initials else name[:1].upper() + name[1:]
 
 
 def plain(text: object, fallback: str = "", longest: int = 90) -> str:

@@ -1,0 +1,138 @@
+"""A run's maps, as pictures and as GeoTIFF files."""
+
+import numpy as np
+import xarray as xr
+
+from gridcast.conventions import month_in_words, variable_name
+from gridcast.io.text import file_stem
+from gridcast.products import scales, style, words
+from gridcast.products.changes import Change
+from gridcast.products.geotiff import write_geotiff
+from gridcast.products.ground import Ground
+from gridcast.products.maps import Layer
+from gridcast.products.results import Outlook, Results
+from gridcast.products.sheet import Press
+
+_MEANINGS = {"spi": "rain alone", "spei": "rain less evaporative demand", "spti": "rain and heat"}
+
+
+def condition_names(results: Results) -> list[str]:
+    """The indices of conditions.nc, shortest window first, so that each lies beside its SPI."""
+    names = [str(name) for name in results.conditions if str(name).rpartition("_")[2].isdigit()]
+    return sorted(names, key=lambda name: (int(name.split("_")[-1]), name.startswith("spi_")))
+
+
+def draw_conditions(press: Press) -> None:
+    results = press.results
+    month, names = month_in_words(results.issue), condition_names(results)
+    first, last = results.run["calibration"]
+    notes = f"Standardised on {first}\N{EN DASH}{last}."
+    labels = [name.upper().replace("_", "-") for name in names]
+    if results.single and names:
+        values = _as_list(labels, [results.conditions[name] for name in names])
+        layer = Layer(values, scales.index_scale(results.categories))
+        subtitle = "The number after each index is the months it covers"
+        press.map("conditions", layer, f"Conditions to {month}", subtitle, notes, Ground(values))
+        return
+    for name, label in zip(names, labels, strict=True):
+        index, _, months = name.rpartition("_")
+        meaning = f", from {_MEANINGS[index]}" if index in _MEANINGS else ""
+        layer = Layer(results.conditions[name], scales.index_scale(results.categories, label))
+        subtitle = f"The last {months} months{meaning}"
+        _both(press, f"conditions-{name}", layer, f"{label} to {month}", subtitle, notes)
+
+
+def draw_outlook(press: Press, outlook: Outlook) -> None:
+    results, fields = press.results, outlook.fields
+    name, subtitle = f"{outlook.drawn_season} {outlook.year}", outlook_subtitle(results, outlook)
+    skill = words.skill_line(results, outlook)
+    droughts = results.categories.names[1:]
+    if results.single:
+        _draw_chances(press, outlook, f"{name}: chance of drought", subtitle, skill)
+        return
+
+    def draw(part: str, values: xr.DataArray, scale: scales.Scale, title: str) -> None:
+        layer = Layer(values, scale, fields["skill_shown"], fields["judged"])
+        _both(press, f"{outlook.stem}-{part}", layer, f"{name}: {title}", subtitle, skill)
+
+    for category in droughts[:2]:
+        scale = scales.probability_scale(scales.normal_chance(results.categories, category))
+        title = f"chance of {drawn_event(results, category)}"
+        draw(or_worse_stem(category), results.chance(outlook, category), scale, title)
+    scale = scales.index_scale(results.categories, f"Expected {results.index}", fine=True)
+    draw("expected", fields["expected"], scale, f"expected {results.index}")
+    scale = scales.skill_scale("Skill against normal chances (RPSS)")
+    draw("skill", fields["skill"], scale, "skill of past forecasts")
+
+
+def draw_change(press: Press, outlook: Outlook, change: Change) -> None:
+    if change.field is None or press.results.single:
+        return
+    scale = scales.diverging_scale("Change in chance, percentage points", (3, 10, 25), True)
+    fields, results = outlook.fields, press.results
+    layer = Layer(100 * change.field, scale, fields["skill_shown"], fields["judged"])
+    title = f"{outlook.drawn_season} {outlook.year}: change since {month_in_words(change.since)}"
+    subtitle = f"Chance of {drawn_event(results, results.drought)}. "
+    subtitle += outlook_subtitle(results, outlook)
+    _both(
+        press, f"{outlook.stem}-change", layer, title, subtitle, words.skill_line(results, outlook)
+    )
+
+
+def or_worse_stem(category: str) -> str:
+    return file_stem(f"{variable_name(category)}_or_worse")
+
+
+def drawn_event(results: Results, category: str) -> str:
+    limit = results.categories.limits[results.categories.names.index(category) - 1]
+    return style.plain(words.event(category), f"{results.index} at or below {limit:g}", 45)
+
+
+def outlook_subtitle(results: Results, outlook: Outlook) -> str:
+    text = f"{words.timing(outlook)}. From data to {month_in_words(results.issue)}"
+    return f"A past season, not a current outlook. {text}" if outlook.over else text
+
+
+def _draw_chances(press: Press, outlook: Outlook, title: str, subtitle: str, notes: str) -> None:
+    """For one place: each category's chance beside its normal chance."""
+    results = press.results
+    names = results.categories.names[1:]
+    sheet = press.sheet(title, subtitle, 0.5 * len(names) + 0.3, notes)
+    labels = [words.capital(drawn_event(results, name)).replace(" drought", "") for name in names]
+    left = max(style.text_width(label, style.TEXT_SIZE) for label in labels) + 0.15
+    ax = sheet.axes(left, 0.25, 5.1 - left, 0.5 * len(names))
+    forecast = np.array([results.chance(outlook, name).item() for name in names])
+    normal = np.array([scales.normal_chance(results.categories, name) for name in names])
+    y = np.arange(len(names))
+    for label, values, shift, colour in (
+        ("Forecast", forecast, -0.19, style.model_colour("blend")),
+        ("Normal", normal, 0.19, scales.NO_DATA),
+    ):
+        bars = ax.barh(y + shift, np.nan_to_num(values), 0.36, color=colour, label=label)
+        ax.bar_label(bars, [scales.chance(value) for value in values], padding=3, size=8)
+    ax.set(xticks=[], xlim=(0, 1.15 * np.nanmax([forecast, normal])), ylim=(len(y) - 0.5, -0.5))
+    style.tidy(ax, "").spines["bottom"].set_visible(False)
+    ax.set_yticks(y, labels, size=style.TEXT_SIZE)
+    style.legend_above(ax)
+    press.print(f"{outlook.stem}-{or_worse_stem(results.drought)}", sheet)
+
+
+def _as_list(labels: list[str], values: list[xr.DataArray]) -> xr.DataArray:
+    return xr.DataArray([value.item() for value in values], coords={"place": labels})
+
+
+def _both(press: Press, stem: str, layer: Layer, title: str, subtitle: str, notes: str) -> None:
+    """The picture and, on a grid, its GeoTIFF."""
+    press.map(stem, layer, title, subtitle, notes)
+    results = press.results
+    if results.ground.kind != "grid":
+        return
+    about = ". ".join(filter(None, (style.cautions(results.run), title, subtitle)))
+    tags = {key: "yes" if results.run[key] else "no" for key in ("synthetic", "raw")}
+    tags |= {"study": results.run["title"], "issue": results.run["issue"], "notes": notes}
+    rasters = {stem: (layer.values, about)}
+    if stem.endswith("-skill") and layer.shown is not None:
+        rasters[f"{stem}_shown"] = layer.shown.where(layer.values.notnull()), f"{about}. 1 is shown"
+    for name, (values, text) in rasters.items():
+        values = values if layer.judged is None else values.where(layer.judged == 1)
+        press.written.append(write_geotiff(values, press.folder / f"{name}.tif", text, tags))

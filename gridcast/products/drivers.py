@@ -1,0 +1,130 @@
+"""Pictures of the predictors: where they go with drought, and which were chosen."""
+
+import numpy as np
+import xarray as xr
+from matplotlib.axes import Axes
+from matplotlib.ticker import PercentFormatter
+
+from gridcast.io.text import file_stem
+from gridcast.products import painting, scales, style
+from gridcast.products.geotiff import write_geotiff
+from gridcast.products.ground import Ground
+from gridcast.products.results import Outlook
+from gridcast.products.sheet import INNER, Press
+
+_MOST_FIELDS = 6
+_MOST_BARS = 16
+_MOST_DOTS = 150
+_GAP = 0.12
+
+
+def draw_drivers(press: Press, outlook: Outlook) -> list[tuple[int, float]]:
+    """Draw both pictures, and return the analogue years with their index."""
+    path = press.results.folder / "drivers" / outlook.path.name
+    if not path.exists():
+        return []
+    with xr.open_datatree(path, engine="netcdf4") as tree:
+        root = tree.to_dataset()
+        if root.sizes.get("predictor"):
+            _draw_selection(press, outlook, root)
+        groups = {name: node.to_dataset(inherit=False) for name, node in tree.children.items()}
+        fields = {name: data for name, data in groups.items() if _is_field(data)}
+        if fields:
+            _draw_fields(press, outlook, fields)
+        if "analogue_year" not in root:
+            return []
+        pairs = zip(root["analogue_year"].values, root["analogue_index"].values, strict=True)
+        return [(int(year), float(index)) for year, index in pairs if np.isfinite(year + index)]
+
+
+def _is_field(data: xr.Dataset) -> bool:
+    return "correlation" in data and set(data["correlation"].dims) == {"lat", "lon"}
+
+
+def _draw_selection(press: Press, outlook: Outlook, root: xr.Dataset) -> None:
+    names = [name for name in ("selected", "importance") if name in root and root[name].max() > 0]
+    if not names:
+        return
+    table = root[names].reset_coords(drop=True).to_dataframe().fillna(0)
+    table = table.sort_values(names[0], ascending=False).head(_MOST_BARS)
+    labels = [style.plain(name, f"Predictor {n}", 28) for n, name in enumerate(table.index, 1)]
+    height = 0.21 * len(table) + 0.1
+    title = f"{outlook.drawn_season} {outlook.year}: the predictors chosen"
+    notes = "Being chosen is not skill: noise is chosen too. Only the hindcasts show what it adds."
+    sheet = press.sheet(title, "Over all cells and folds", height + 0.25, notes)
+    left = max(style.text_width(label, style.SMALL_SIZE) for label in labels) + 0.12
+    width = (INNER - left) / len(names)
+    headings = {"selected": "How often chosen", "importance": "Weight in the ANN (Garson)"}
+    for column, name in enumerate(names):
+        ax = style.tidy(sheet.axes(left + column * width, 0.2, width - 0.1, height), "")
+        bars = ax.barh(range(len(table)), table[name], 0.7, color=("#0b4f8a", "#7fb4d9")[column])
+        written = [PercentFormatter(1, 0).format_pct(value, 1) for value in table[name]]
+        ax.bar_label(bars, written, padding=3, size=7, color=style.INK)
+        ax.set(xticks=[], xlim=(0, 1.25 * table[name].max()), ylim=(len(table) - 0.4, -0.6))
+        ax.set_yticks([] if column else range(len(table)), [] if column else labels)
+        ax.set_title(headings[name], loc="left", size=style.TEXT_SIZE, color=style.INK, y=1, pad=4)
+        ax.spines["bottom"].set_visible(False)
+    press.print(f"{outlook.stem}-selection", sheet)
+
+
+def _draw_fields(press: Press, outlook: Outlook, fields: dict[str, xr.Dataset]) -> None:
+    results = press.results
+    ranked = sorted(
+        fields, key=lambda name: -float(fields[name].get("selected", xr.DataArray(0)).sum())
+    )
+    shown = ranked[:_MOST_FIELDS]
+    across = 1 if len(shown) == 1 else 2
+    width = (INNER - _GAP * (across - 1)) / across
+    aspect = np.clip(
+        np.median([Ground(fields[n]["correlation"], shape=(0.4, 0.8)).aspect for n in shown]),
+        0.4,
+        0.8,
+    )
+    pitch = width * aspect + 0.24
+    body = pitch * -(-len(shown) // across)
+    title = f"{outlook.drawn_season} {outlook.year}: where the predictors matter"
+    subtitle = f"Each field before the issue month, against the region's {results.index}"
+    notes = "Where it is brown, high values go with drought. Larger dots were chosen more often."
+    if len(ranked) > len(shown):
+        notes += f" The {len(shown)} most chosen of {len(ranked)} fields."
+    sheet = press.sheet(
+        title, subtitle, body + painting.KEY_HEIGHT, f"{notes} Coasts: Natural Earth."
+    )
+    scale = scales.correlation_scale()
+    for number, name in enumerate(shown):
+        data, (row, column) = fields[name], divmod(number, across)
+        ground = Ground(data["correlation"], shape=(aspect, aspect), borders=False)
+        left, down = column * (width + _GAP), row * pitch
+        label = style.plain(name, f"Predictor {number + 1}", 36)
+        sheet.write(
+            _GAP + left, sheet.top + down + 0.17, label, size=8, weight="bold", color=style.INK
+        )
+        ax = sheet.axes(
+            left, down + 0.22, width, pitch - 0.24, projection=painting.projection(ground)
+        )
+        _draw_field(ax, ground, data, scale)
+        about = ". ".join(
+            filter(None, (style.cautions(results.run), title, f"Correlation of {name}"))
+        )
+        path = press.folder / f"{outlook.stem}-correlation-{file_stem(name)}.tif"
+        tags = {"synthetic": "yes" if results.run["synthetic"] else "no"}
+        press.written.append(write_geotiff(data["correlation"], path, about, tags))
+    key = sheet.axes(0, 0, INNER, body)
+    key.set_axis_off()
+    extras = {"Could be chance": "hatch", "Chosen": "dot", "No data": scales.NO_DATA}
+    painting.paint_key(key, scale, extras)
+    press.print(f"{outlook.stem}-predictors", sheet)
+
+
+def _draw_field(ax: Axes, ground: Ground, data: xr.Dataset, scale: scales.Scale) -> None:
+    classes = scale.classes(ground.flat(data["correlation"]))
+    doubtful = (ground.flat(data["correlation_significant"]) != 1) & (classes >= 0)
+    degrees = painting.paint_map(ax, ground, classes, scale, doubtful, labels=False)
+    if "selected" in data:
+        shares = np.nan_to_num(ground.flat(data["selected"]))
+        top = np.argsort(-shares)[: min(_MOST_DOTS, np.count_nonzero(shares))]
+        lon, lat = (axis[top] for axis in ground.points)
+        sizes = 1 + 45 * np.sqrt(shares[top]) * (shares[top] / shares.max(initial=1e-9)) ** 0.5
+        Axes.scatter(
+            ax, lon, lat, sizes, style.INK, ec="white", lw=0.25, transform=degrees, zorder=4
+        )

@@ -1,0 +1,227 @@
+"""A run's stored files, read as they are needed."""
+
+import datetime
+import json
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from gridcast.conventions import (
+    WHOLE_REGION,
+    Categories,
+    month_number,
+    parse_month,
+    space_dims,
+    variable_name,
+)
+from gridcast.errors import GridcastError
+from gridcast.grid.shapes import Boundary, Zones, read_shapes
+from gridcast.grid.zones import ZoneWeights, zone_weights
+from gridcast.io.text import file_stem, read_result_table
+from gridcast.products.ground import Ground
+from gridcast.products.scales import normal_chance
+from gridcast.products.style import plain, season_title
+from gridcast.seasons import Season
+
+RECENT_YEARS = 10
+
+
+@dataclass(frozen=True, eq=False)
+class Outlook:
+    """One season's forecast. `over` is true once the season has ended."""
+
+    season: Season
+    year: int
+    lead: int
+    over: bool
+    path: Path
+
+    @property
+    def name(self) -> str:
+        return f"{season_title(self.season.name)} {self.year}"
+
+    @property
+    def drawn_season(self) -> str:
+        """The season's name, or its months where the name cannot be drawn."""
+        return plain(season_title(self.season.name), self.season.span, 30)
+
+    @property
+    def stem(self) -> str:
+        return f"{file_stem(self.season.name)}-{self.year}"
+
+    @property
+    def end(self) -> int:
+        return self.season.end(self.year)
+
+    @cached_property
+    def fields(self) -> xr.Dataset:
+        """The forecast file, whose maps are read one at a time and not kept."""
+        return open_stored(self.path)
+
+    def close(self) -> None:
+        if "fields" in vars(self):
+            self.fields.close()
+
+
+class Results:
+    """The folder that a run wrote, or one issue of its archive. Close it, or use `with`."""
+
+    def __init__(self, folder: Path | str) -> None:
+        self.folder = Path(folder)
+        self._tables: dict[str, pd.DataFrame] = {}
+        described = stored(self.folder / "run.json")
+        try:
+            self.run: dict[str, Any] = json.loads(described.read_text(encoding="utf-8"))
+            self.issue = parse_month(self.run["issue"])
+            names, limits = (tuple(self.run["categories"][key]) for key in ("names", "limits"))
+        except (ValueError, KeyError, TypeError) as error:
+            raise GridcastError(
+                f"{described} is damaged ({error}). Run the study again."
+            ) from error
+        self.categories = Categories(names, limits)
+        self.drought = names[1]
+        self.normal = normal_chance(self.categories, self.drought)
+        self.headline: str = self.run["headline"]
+        self.index = "Index" if self.run["index"] == "index" else str(self.run["index"]).upper()
+        self.seasons = {
+            entry["name"]: Season.between(entry["name"], entry["first"], entry["last"])
+            for entry in self.run["seasons"]
+        }
+        self.outlooks = sorted(map(self._outlook, self.run["forecasts"]), key=lambda one: one.end)
+
+    def __enter__(self) -> "Results":
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        for outlook in self.outlooks:
+            outlook.close()
+        if "skill" in vars(self):
+            self.skill.close()
+
+    def _outlook(self, entry: dict[str, Any]) -> Outlook:
+        season, today = self.seasons[entry["season"]], datetime.date.today()
+        over = entry["over"] or season.end(entry["year"]) < month_number(today.year, today.month)
+        path = self.folder / "forecast" / Path(entry["file"]).name
+        return Outlook(season, int(entry["year"]), int(entry["lead"]), bool(over), path)
+
+    @cached_property
+    def area(self) -> pd.DataFrame:
+        return read_result_table(stored(self.folder / "area.csv"))
+
+    @cached_property
+    def skill(self) -> xr.Dataset:
+        return open_stored(self.folder / "skill.nc")
+
+    @cached_property
+    def conditions(self) -> xr.Dataset:
+        path = self.folder / "conditions.nc"
+        return xr.load_dataset(path) if path.exists() else xr.Dataset()
+
+    @cached_property
+    def shapes(self) -> tuple[Boundary | None, Zones | None]:
+        return read_shapes(self.folder / "region.geojson")
+
+    @cached_property
+    def ground(self) -> Ground:
+        fields = [self.chance(outlook) for outlook in self.outlooks]
+        fields += [self.conditions[name] for name in list(self.conditions)[:1]]
+        cells = fields[0].copy(data=np.fmax.reduce([field.to_numpy() for field in fields]))
+        return Ground(cells if space_dims(cells) else cells.expand_dims(place=[""]), *self.shapes)
+
+    @cached_property
+    def weights(self) -> ZoneWeights:
+        """The cells of each zone that area.csv names."""
+        boundary, zones = self.shapes
+        if zones and not set(zones.names) & set(self.area["zone"].unique()):
+            zones = None
+        return zone_weights(self.ground.like, boundary, zones)
+
+    @property
+    def single(self) -> bool:
+        """Whether there is one place only, so that no map can be drawn and no area shared out."""
+        return self.ground.like.size == 1
+
+    @property
+    def places_are_zones(self) -> bool:
+        """Whether each zone is one place, so that its figure is a chance and not an area."""
+        places = set(self.ground.names) if self.ground.kind != "grid" else set()
+        return self.single or (bool(places) and set(self.zone_names[1:]) <= places)
+
+    @property
+    def whole(self) -> str:
+        """What the percentages in area.csv are shares of."""
+        if self.run.get("weights"):
+            return "weighted area"
+        return (
+            "area" if self.ground.kind == "grid" or "area" in self.ground.like.coords else "places"
+        )
+
+    def table(self, name: str) -> pd.DataFrame:
+        """A CSV file that a run may lack; empty if it does."""
+        if name not in self._tables:
+            path = self.folder / name
+            self._tables[name] = read_result_table(path) if path.exists() else pd.DataFrame()
+        return self._tables[name]
+
+    def chance(self, outlook: Outlook, category: str = "", model: str = "") -> xr.DataArray:
+        """The probability of a category or worse; by default the mildest, by the headline."""
+        prefix = f"{variable_name(model)}_" if model else ""
+        name = variable_name(category or self.drought)
+        return outlook.fields[f"{prefix}probability_{name}_or_worse"]
+
+    def scores(self, outlook: Outlook) -> pd.DataFrame:
+        """The pooled scores of an outlook's season and lead, by model."""
+        return pick(self._scores, season=outlook.season.name, lead=outlook.lead).set_index("model")
+
+    def expected_area(self, outlook: Outlook, category: str = "") -> pd.DataFrame:
+        """The headline forecast's rows of area.csv, by zone."""
+        rows = pick(self.forecast_rows(outlook), model=self.headline)
+        return pick(rows, category=category or self.drought).set_index("zone")
+
+    def forecast_rows(self, outlook: Outlook) -> pd.DataFrame:
+        return pick(self._by_kind["forecast"], season=outlook.season.name, year=outlook.year)
+
+    def observed_area(self, season: Season) -> pd.DataFrame:
+        """The percentage in the mildest drought or worse, as years by zones."""
+        rows = pick(self._by_kind["observed"], season=season.name, category=self.drought)
+        return rows.pivot(index="year", columns="zone", values="or_worse").dropna(how="all")
+
+    def recent_area(self, season: Season) -> pd.DataFrame:
+        """The last ten seasons of `observed_area` that had ended by the issue month."""
+        seen = self.observed_area(season).reindex(columns=self.zone_names)
+        return seen[season.end(seen.index) <= self.issue].tail(RECENT_YEARS)
+
+    @cached_property
+    def zone_names(self) -> list[str]:
+        names = self._by_kind["forecast"]["zone"].unique()
+        return [WHOLE_REGION, *(name for name in names if name != WHOLE_REGION)]
+
+    @cached_property
+    def _scores(self) -> pd.DataFrame:
+        return read_result_table(stored(self.folder / "skill.csv"))
+
+    @cached_property
+    def _by_kind(self) -> dict[str, pd.DataFrame]:
+        return {kind: pick(self.area, kind=kind) for kind in ("observed", "forecast")}
+
+
+def pick(table: pd.DataFrame, **wanted: object) -> pd.DataFrame:
+    """The rows whose columns have these values."""
+    for column, value in wanted.items():
+        table = table[table[column] == value]
+    return table
+
+
+def stored(path: Path) -> Path:
+    if not path.is_file():
+        raise GridcastError(f"{path} is missing. Give the folder that `gridcast run` wrote.")
+    return path
+
+
+def open_stored(path: Path) -> xr.Dataset:
+    return xr.open_dataset(stored(path), engine="netcdf4", cache=False, decode_timedelta=False)

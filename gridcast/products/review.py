@@ -1,0 +1,205 @@
+"""Archived forecasts beside what then happened."""
+
+import logging
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from gridcast.conventions import WHOLE_REGION, month_in_words
+from gridcast.errors import GridcastError
+from gridcast.io.text import write_table
+from gridcast.products import atlas, scales, style, tables, words
+from gridcast.products.bulletin import letterhead
+from gridcast.products.changes import same_cells, same_question
+from gridcast.products.maps import Layer
+from gridcast.products.page import TEMPLATES, render_page
+from gridcast.products.results import Outlook, Results, open_stored
+from gridcast.products.sheet import Press
+from gridcast.verification.contingency import doubled_odds
+
+log = logging.getLogger(__name__)
+
+# Numbered as 2 x drought + warning.
+_OUTCOMES = {
+    "correct_none": ("rightly quiet", scales.NEUTRAL),
+    "false_alarm": ("false alarm", "#f5c242"),
+    "miss": ("miss", "#8f1d14"),
+    "hit": ("hit", "#2f7fbf"),
+}
+
+
+def review(folder: Path, into: Path | None = None) -> list[Path]:
+    """Write review/ under `into`, by default `folder`: a page, its maps and review.csv.
+
+    Every archived forecast whose season has since been observed is reviewed, as first issued.
+    """
+    folder = Path(folder)
+    out = Path(into or folder) / "review"
+    entries, frames, skipped = [], [], []
+    with Results(folder) as results, open_stored(folder / "observed.nc") as record:
+        press = Press(results, out)
+        for described in sorted(folder.glob("archive/*/run.json"), reverse=True):
+            with Results(described.parent) as issued:
+                for outlook in issued.outlooks:
+                    if reason := _obstacle(results, record, issued, outlook):
+                        skipped.append(f"{outlook.name}, issue {issued.run['issue']}: {reason}")
+                        continue
+                    seen = record.sel(season=outlook.season.name, year=outlook.year)
+                    frame, entry = _review_one(press, issued, outlook, seen)
+                    frames.append(frame)
+                    entries.append(entry)
+        if not entries:
+            raise GridcastError(
+                f"{folder} holds no forecast that can be reviewed yet"
+                f"{': ' + '; '.join(skipped[:4]) if skipped else ''}. Run the study again into the "
+                "same folder once the observations reach the end of a season that was forecast."
+            )
+        for reason in skipped:
+            log.info("Not reviewed: %s", reason)
+        write_table(pd.concat(frames), out / "review.csv")
+        render_page(
+            TEMPLATES / "review.html",
+            out / "review.html",
+            title=f"Forecast review: {results.run['title']}",
+            synthetic=results.run["synthetic"],
+            **letterhead(results),
+            entries=entries,
+            skipped=skipped,
+            event=words.event(results.drought),
+            warning=scales.chance(doubled_odds(results.normal)),
+            normal=scales.chance(results.normal),
+        )
+    return [*press.written, out / "review.csv", out / "review.html"]
+
+
+def _obstacle(results: Results, record: xr.Dataset, issued: Results, outlook: Outlook) -> str:
+    """Why a forecast cannot be reviewed, if it cannot."""
+    season = outlook.season
+    if not same_question(issued, results) or results.seasons.get(season.name) != season:
+        return "the study's index, calibration, categories or season have changed since"
+    observed = record["observed"].sel(season=season.name, drop=True)
+    if outlook.year not in observed["year"] or observed.sel(year=outlook.year).isnull().all():
+        return f"it needs observations to {month_in_words(outlook.end)}"
+    if not same_cells(observed.sel(year=outlook.year), issued.chance(outlook)):
+        return "the study's cells have changed since"
+    return ""
+
+
+def _review_one(
+    press: Press, issued: Results, outlook: Outlook, seen: xr.Dataset
+) -> tuple[pd.DataFrame, dict[str, Any]]:
+    results, said, index = press.results, issued.chance(outlook), seen["observed"]
+    judged = (outlook.fields["judged"] == 1) & (seen["scored"] == 1)
+    drought = index <= results.categories.limits[0]
+    outcome = 2 * drought + (said >= doubled_odds(results.normal))
+    outcome = outcome.where(said.notnull() & index.notnull())
+    frame = _by_zone(results, issued, outlook, outcome.where(judged), said, seen["weight"])
+
+    stem, name = (
+        f"{outlook.stem}-from-{issued.run['issue']}",
+        f"{outlook.drawn_season} {outlook.year}",
+    )
+    since, event = month_in_words(issued.issue), atlas.drawn_event(results, results.drought)
+    made = f"Forecast from data to {since}" + f". {style.RAW}" * issued.run["raw"]
+    if not results.single:
+        chance = scales.probability_scale(results.normal, f"Chance of {event}")
+        warned = f"A warning is a chance of {scales.chance(doubled_odds(results.normal))} or more"
+        for part, layer, title, subtitle in (
+            ("forecast", Layer(said, chance, outlook.fields["skill_shown"], judged),
+             "what was forecast", made),
+            ("observed", Layer(index, scales.index_scale(results.categories, results.index), None, judged),
+             "what happened", f"{results.index} of {outlook.season.span}"),
+            ("outcome", Layer(outcome, scales.named_scale(warned, dict(_OUTCOMES.values())), None, judged),
+             "hits, misses and false alarms", made),
+        ):  # fmt: skip
+            press.map(f"{stem}-{part}", layer, f"{name}: {title}", subtitle)
+    return frame, {
+        "name": outlook.name,
+        "since": since,
+        "raw": issued.run["raw"],
+        "late": issued.run["made"][:7] > f"{outlook.year:04d}-{outlook.season.last:02d}",
+        "summary": _in_words(results, frame.set_index("zone").loc[WHOLE_REGION], index),
+        "pictures": [shown for key, shown in press.pictures.items() if key.startswith(stem)],
+        "table": None if results.single else _table(results, frame.set_index("zone")),
+    }
+
+
+def _by_zone(
+    results: Results,
+    issued: Results,
+    outlook: Outlook,
+    outcome: xr.DataArray,
+    said: xr.DataArray,
+    weight: xr.DataArray,
+) -> pd.DataFrame:
+    """The issued and observed areas, the percentage in each outcome, and the Brier skill."""
+    ground, overlaps = results.ground, results.weights.matrix
+    outcomes, region = ground.flat(outcome), overlaps[[0]].toarray()[0]
+    # The stored weight over the plain overlap is the run's density times its season mask.
+    counted = np.isfinite(outcomes) & (region > 0)
+    factor = np.divide(ground.flat(weight), region, out=np.zeros(region.size), where=counted)
+    happened = outcomes >= 2
+    terms = {name: 100 * (outcomes == number) for number, name in enumerate(_OUTCOMES)} | {
+        "brier": np.nan_to_num(ground.flat(said) - happened) ** 2,
+        "brier_normal": (results.normal - happened) ** 2,
+    }
+    sums = pd.DataFrame(
+        {name: overlaps @ (factor * values) for name, values in terms.items()},
+        results.weights.names,
+    ).div(overlaps @ factor, axis=0)
+    expected = issued.expected_area(outlook).reindex(sums.index)
+    observed = results.observed_area(outlook.season).reindex([outlook.year], columns=sums.index)
+    return pd.DataFrame(
+        {
+            "zone": sums.index,
+            "season": outlook.season.name,
+            "year": outlook.year,
+            "issue": issued.run["issue"],
+            "lead": outlook.lead,
+            "expected": expected["or_worse"],
+            "low": expected["low"],
+            "high": expected["high"],
+            "observed": observed.iloc[0],
+            **sums[list(_OUTCOMES)[::-1]],
+            "brier_skill": 1 - sums["brier"] / sums["brier_normal"],
+        }
+    )
+
+
+def _in_words(results: Results, row: pd.Series, index: xr.DataArray) -> str:
+    event, percent = words.event(words.isolated(results.drought)), words.percent
+    if results.single:
+        outcome = max(_OUTCOMES, key=lambda name: row[name])
+        verdict = f"{'' if outcome == 'correct_none' else 'a '}{_OUTCOMES[outcome][0]}"
+        return (
+            f"The forecast gave {event} a chance of {scales.chance(row['expected'] / 100)}. The "
+            f"season's {results.index} was {scales.number(index.item(), 2)}, so it was {verdict}."
+        )
+    text = (
+        f"{words.capital(event)} was expected in {percent(row['expected'])} of the {results.whole} "
+        f"(80% range: {words.span(row['low'], row['high'])}), and came in {percent(row['observed'])}."
+    )
+    drought, warned = row["hit"] + row["miss"], row["hit"] + row["false_alarm"]
+    if drought > 0:
+        text += f" Warnings covered {percent(100 * row['hit'] / drought)} of the drought."
+    if warned > 0:
+        return f"{text} Of the warnings, {percent(100 * row['false_alarm'] / warned)} were false alarms."
+    return f"{text} No warning was given."
+
+
+def _table(results: Results, frame: pd.DataFrame) -> tables.Table:
+    frame = frame.loc[zones := tables.ranked(results, frame["observed"])]
+    columns = {"Expected": tables.cells(frame["expected"], words.percent)}
+    if not results.places_are_zones:
+        columns["80% range"] = tables.ranges(frame["low"], frame["high"])
+    for heading, name in {
+        "Observed": "observed", "Hits": "hit", "Misses": "miss", "False alarms": "false_alarm",
+        "Rightly quiet": "correct_none",
+    }.items():  # fmt: skip
+        columns[heading] = tables.cells(frame[name], words.percent)
+    columns["Brier skill"] = tables.cells(frame["brier_skill"], lambda v: scales.number(v, 2))
+    caption = f"Shares of the {results.whole}. Brier skill above zero beat the normal chance."
+    return tables.by_zone(results, caption, zones, columns)

@@ -1,0 +1,146 @@
+"""Colour scales. Dry is warm and wet is teal throughout; none sets red against green."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.special import logit
+
+from gridcast.conventions import Array, Categories
+from gridcast.products.style import drought_colours
+
+NEUTRAL = "#fffdf6"
+NO_DATA = "#c4c4c4"
+NOT_JUDGED = "#b9b0cc"
+_TEALS = ("#d5efea", "#8fd0c6", "#3f9e95", "#01665e")
+_ROUND_PERCENTS = np.array(
+    [0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 3, 5, 10, 15, 20, 25, 30, 40, 50, 60, 70, 80, 90, 95]
+)
+_ODDS_RATIOS = np.array([0.3, 0.6, 1.35, 2.3, 5, 12])
+
+
+@dataclass(frozen=True)
+class Scale:
+    """Classes of value, each closed at its upper edge, and how their key reads."""
+
+    label: str
+    edges: tuple[float, ...]
+    colours: tuple[str, ...]
+    captions: tuple[str, ...] = ()
+    ticks: tuple[str, ...] | None = None
+    normal: float | None = None  # set for probabilities
+    largest_first: bool = True  # in a list of places
+    decimals: int = 2
+
+    def classes(self, values: ArrayLike) -> Array:
+        """The class of each value, or -1 where it is missing."""
+        values = np.asarray(values, dtype=float)
+        return np.where(np.isnan(values), -1, np.digitize(values, self.edges, right=True))
+
+    def written(self, value: float) -> str:
+        if self.ticks == ():
+            return self.captions[int(value)]
+        return chance(value) if self.normal else number(value, self.decimals)
+
+    @property
+    def tick_labels(self) -> tuple[str, ...]:
+        if self.ticks is not None:
+            return self.ticks
+        return tuple(with_minus(f"{edge:.3g}") for edge in self.edges)
+
+
+def with_minus(figures: str) -> str:
+    return figures.replace("-", "\N{MINUS SIGN}")
+
+
+def number(value: float, decimals: int = 0, sign: str = "") -> str:
+    """A number as it is printed: a true minus, no sign on zero, and a dash if it is missing."""
+    if not np.isfinite(value):
+        return "\N{EN DASH}"
+    return with_minus(f"{value:{sign if round(value, decimals) else ''}z,.{decimals}f}")
+
+
+def chance(probability: float) -> str:
+    """A probability in whole percent. A forecast is never rounded to certainty."""
+    if not np.isfinite(probability):
+        return number(probability)
+    whole = round(100 * float(probability))
+    return "<1%" if whole < 1 else ">99%" if whole > 99 else f"{whole}%"
+
+
+def normal_chance(categories: Categories, category: str) -> float:
+    """The chance of a category or worse in a year of which nothing is known."""
+    return float(categories.shares[categories.names.index(category) :].sum())
+
+
+def index_scale(categories: Categories, label: str = "Index", fine: bool = False) -> Scale:
+    """A drought index. `fine` adds classes near zero, where most expected values lie."""
+    limits, mildest = categories.limits[::-1], categories.limits[0]
+    colours = tuple(drought_colours(len(limits))[::-1])
+    names = categories.names[:0:-1]
+    if mildest >= 0:
+        return Scale(label, limits, (*colours, NEUTRAL), (*names, "none"), largest_first=False)
+    if fine:
+        shares, captions = (0.5, 0.2, -0.2, -0.5, -1), ("dry", "", "normal", "", "", "wet")
+        others = ("#fee391", "#fff5c8", NEUTRAL, *_TEALS[:3])
+    else:
+        shares, captions = (0.5, -0.5, -1, -1.5), ("dry", "normal", "", "wet", "")
+        others = ("#fee391", NEUTRAL, *_TEALS[1:])
+    edges = (*limits, *(mildest * share for share in shares))
+    return Scale(label, edges, (*colours, *others), (*names, *captions), largest_first=False)
+
+
+def category_scale(categories: Categories) -> Scale:
+    colours = (NEUTRAL, *drought_colours(len(categories.limits)))
+    return named_scale("Drought category", dict(zip(categories.names, colours, strict=True)))
+
+
+def named_scale(label: str, colours: dict[str, str]) -> Scale:
+    """Classes numbered from zero, known by name."""
+    edges = tuple(step + 0.5 for step in range(len(colours) - 1))
+    return Scale(label, edges, tuple(colours.values()), tuple(colours), ticks=())
+
+
+def probability_scale(normal: float, label: str = "Chance") -> Scale:
+    """A probability, with the neutral colour around its normal value."""
+    wanted = logit(normal) + np.log(_ODDS_RATIOS)
+    nearest = np.abs(logit(_ROUND_PERCENTS / 100) - wanted[:, None]).argmin(axis=1)
+    edges = _ROUND_PERCENTS[nearest] / 100
+    if (np.diff(edges) <= 0).any() or not edges[1] < normal < edges[2]:
+        edges = 1 / (1 + np.exp(-wanted))
+    return Scale(
+        f"{label} (normal: {chance(normal)})",
+        tuple(edges.tolist()),
+        (*_TEALS[1::-1], NEUTRAL, "#fee391", *drought_colours(3)),
+        ("", "lower", "normal", "higher", "", "", ""),
+        tuple(f"{100 * edge:.2g}%" for edge in edges),
+        normal=normal,
+    )
+
+
+def skill_scale(label: str = "Ranked probability skill score") -> Scale:
+    colours = ("#d8b365", "#f3e7c6", NEUTRAL, "#c6dbef", "#7fb4d9", "#3182bd", "#08468b")
+    captions = ("worse", "", "", "", "", "", "better")
+    return Scale(label, (-0.1, 0, 0.05, 0.1, 0.2, 0.4), colours, captions)
+
+
+def diverging_scale(label: str, edges: tuple[float, float, float], dry_above: bool) -> Scale:
+    """Three steps to either side of zero."""
+    colours = ("#a6480a", "#e89b45", "#fbdfb0", NEUTRAL, *_TEALS[:2], _TEALS[3])
+    both = (*(-edge for edge in edges[::-1]), *edges)
+    return Scale(label, both, colours[::-1] if dry_above else colours, largest_first=dry_above)
+
+
+def correlation_scale(label: str = "Correlation") -> Scale:
+    return diverging_scale(label, (0.15, 0.3, 0.5), dry_above=False)
+
+
+def any_scale(values: ArrayLike, label: str) -> Scale:
+    """Round classes over the range of any other quantity."""
+    from matplotlib import colormaps, colors, ticker
+
+    finite = np.asarray(values, dtype=float)[np.isfinite(values)]
+    low, high = (finite.min(), finite.max()) if finite.size else (0, 1)
+    edges = np.asarray(ticker.MaxNLocator(8).tick_values(low, high + (high == low)))[1:-1]
+    ramp = colormaps["YlGnBu"](np.linspace(0.05, 0.9, edges.size + 1))
+    return Scale(label, tuple(edges.round(12).tolist()), tuple(map(colors.to_hex, ramp)))
