@@ -21,6 +21,25 @@ def real_data():
     return folder
 
 
+@pytest.fixture(scope="session", autouse=True)
+def offline(tmp_path_factory):
+    """No test may reach a real host, or touch the user's cache of downloads."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("GRIDCAST_OFFLINE", "1")
+        patch.setenv("GRIDCAST_CACHE", str(tmp_path_factory.mktemp("downloads")))
+        yield
+
+
+@pytest.fixture(scope="session")
+def demo_results(tmp_path_factory):
+    """The folder of a finished small demo. Copy it before changing it."""
+    from gridcast.cli import main
+
+    folder = tmp_path_factory.mktemp("demo")
+    assert main(["demo", "--small", "--out", str(folder), "--workers", "1"]) == 0
+    return folder
+
+
 @pytest.fixture
 def no_compute():
     """A context in which any dask computation fails the test."""

@@ -1,5 +1,6 @@
 """The command line. Commands import what they need when they run, so that --help is quick."""
 
+import logging
 import sys
 from collections.abc import Sequence
 
@@ -16,8 +17,18 @@ for position, command in enumerate((*stages.COMMANDS, *data.COMMANDS, *series.CO
     app.command(command, sort_key=position)
 
 
+class _Messages(logging.Handler):
+    """Plain lines on whatever standard error is at the time, since progress bars replace it."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        print(record.getMessage(), file=sys.stderr)
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run one command and return its exit status."""
+    log, messages = logging.getLogger("gridcast"), _Messages()
+    log.setLevel(logging.INFO)
+    log.addHandler(messages)
     try:
         app(arguments, exit_on_error=False, print_error=False, result_action="return_value")
     except (GridcastError, CycloptsError, OSError) as error:
@@ -25,4 +36,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return USER_ERROR
     except KeyboardInterrupt:
         return INTERRUPTED
+    finally:
+        log.removeHandler(messages)
     return 0

@@ -212,10 +212,11 @@ def coordinate_by_point(points: xr.DataArray, name: str) -> Array:
 
 def reduced_predictors(given: Mapping[str, Predictor | xr.DataArray]) -> dict[str, Predictor]:
     """The predictors in boxes and in order of name, so that the order given changes nothing."""
-    found = {
-        name: (one if isinstance(one, Predictor) else Predictor(one)).reduced()
-        for name, one in sorted(given.items())
-    }
+    with xr.set_options(use_numbagg=False):  # it would compile for longer than the means take
+        found = {
+            name: (one if isinstance(one, Predictor) else Predictor(one)).reduced()
+            for name, one in sorted(given.items())
+        }
     count_candidates(found.values())
     return found
 

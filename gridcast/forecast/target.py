@@ -86,8 +86,9 @@ class Target:
 
     def fitted(self, observations: xr.Dataset, amount: xr.DataArray, scale: int) -> FittedIndex:
         if self.index == READY_MADE:
-            counts = amount.notnull().groupby("time.month").sum()
-            counts = counts.reindex(month=range(1, 13), fill_value=0)
+            month = xr.DataArray(np.arange(1, 13), dims="month")
+            counts = xr.dot(amount.notnull() * 1, amount["time"].dt.month == month, dim="time")
+            counts = counts.assign_coords(month=month)
             few = xr.where(counts > 0, int(Flag.TOO_FEW_YEARS), int(Flag.NO_DATA))
             return FittedIndex(amount, few.where(counts < FEWEST_YEARS, 0).astype(FLAG_DTYPE))
         parameters = fit_index(amount, self.index, scale, self.calibration, self.distribution)

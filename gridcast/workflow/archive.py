@@ -1,0 +1,53 @@
+"""The archive of issued forecasts. Nothing in it is ever replaced."""
+
+import filecmp
+import itertools
+import json
+import shutil
+from pathlib import Path
+
+from gridcast.workflow.areas import part_of
+from gridcast.workflow.folder import Folder
+
+
+def _versions(issue: Path) -> list[Path]:
+    """An issue's folder, then those of its revisions."""
+    revisions = (issue / f"revision-{number}" for number in itertools.count(2))
+    return list(itertools.takewhile(Path.exists, itertools.chain([issue], revisions)))
+
+
+def archive_forecast(folder: Folder) -> Path:
+    """File the folder's forecast under its issue month, and return where.
+
+    A second forecast for the same month, with other figures, is filed beside the first.
+    """
+    facts = json.loads((folder.path / "run.json").read_bytes())
+    issue, areas = folder.path / "archive" / facts["issue"], folder.path / part_of("forecast")
+    filed = _versions(issue)
+    if (
+        filed
+        and (filed[-1] / "area.csv").exists()
+        and filecmp.cmp(filed[-1] / "area.csv", areas, False)
+    ):
+        return filed[-1]
+    place, draft = issue / f"revision-{len(filed) + 1}" if filed else issue, folder.work / "filing"
+    shutil.rmtree(draft, ignore_errors=True)
+    (draft / "forecast").mkdir(parents=True)
+    shutil.copyfile(areas, draft / "area.csv")
+    for name in ("run.json", *(forecast["file"] for forecast in facts["forecasts"])):
+        shutil.copyfile(folder.path / name, draft / name)
+    place.parent.mkdir(exist_ok=True)
+    return draft.rename(place)
+
+
+def archive_bulletin(folder: Folder, place: Path) -> None:
+    if not (place / "bulletin.html").exists():
+        shutil.copyfile(folder.path / "bulletin.html", folder.work / "filing.html")
+        (folder.work / "filing.html").rename(place / "bulletin.html")
+
+
+def previous_issue(folder: Folder, issue: str) -> Path | None:
+    """The last version of the latest issue before this one."""
+    months = (folder.path / "archive").glob("[0-9][0-9][0-9][0-9]-[0-9][0-9]/run.json")
+    earlier = sorted(path.parent for path in months if path.parent.name < issue)
+    return _versions(earlier[-1])[-1] if earlier else None

@@ -1,0 +1,194 @@
+"""The forecast stage: this issue's maps, areas and drivers, from model.nc."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from pyproj import CRS
+
+from gridcast.conventions import Array, variable_name
+from gridcast.forecast.explain import explain, row_totals
+from gridcast.forecast.fitting import frame_of
+from gridcast.forecast.frame import Arrays, part, pool_owners
+from gridcast.forecast.importance import garson
+from gridcast.forecast.layout import FORECAST_DIMS, described, labels
+from gridcast.forecast.model import Model, arrays_of, forecast_cells, own_part, read_models
+from gridcast.forecast.outlook import QUANTILES
+from gridcast.forecast.predictors import Predictor
+from gridcast.forecast.scenarios import or_worse
+from gridcast.forecast.settings import HEADLINE
+from gridcast.forecast.target import Run
+from gridcast.io.text import file_stem, write_table
+from gridcast.seasons import Season
+from gridcast.workflow.areas import ZoneSums, area_rows, forecast_sums, part_of
+from gridcast.workflow.folder import Folder
+from gridcast.workflow.hindcast_stage import SELECTED
+from gridcast.workflow.job import Job
+from gridcast.workflow.model_stage import MODEL
+from gridcast.workflow.netcdf import write_netcdf
+from gridcast.workflow.problems import Posed, load_cases, load_problem
+from gridcast.workflow.progress import progress
+from gridcast.workflow.sources import at
+from gridcast.workflow.store import load
+
+
+def forecast_name(season: Season, year: int) -> str:
+    return f"{file_stem(season.name)}-{year}.nc"
+
+
+def write_forecasts(
+    job: Job, folder: Folder, posed: dict[Run, Posed], predictors: dict[str, Predictor], out: Path
+) -> None:
+    tree, models = read_models(folder.path / MODEL)
+    stored, tables = {(model.season, model.lead): model for model in models}, []
+    selections = load(folder.path / SELECTED)
+    with tree, progress("Forecasting", len(job.forecasts)) as advance:
+        for run, year in job.forecasts.items():
+            one, model, name = posed[run], stored[run], forecast_name(run[0], year)
+            with at(job.study, "forecast"):
+                found, sums, index, importance = _forecast(job, one, model, year)
+            header = job.header().assign_attrs(
+                season=run[0].name,
+                year=np.int32(year),
+                lead=np.int32(run[1]),
+                model=HEADLINE,
+                scheme=job.scheme.name,
+                trained_to=np.int32(model.last_year),
+            )
+            variables = _maps(job, found) | _track_record(folder, run)
+            write_netcdf(_with_maps(job, header, variables), out / "forecast" / name)
+            tables.append(
+                area_rows(
+                    sums,
+                    one.total,
+                    job.region.zones,
+                    job.settings.outputs,
+                    np.array([year]),
+                    job.settings.categories,
+                    season=run[0].name,
+                    lead=run[1],
+                    kind="forecast",
+                )
+            )
+            frame = frame_of(load_problem(one.problem), model.shared)
+            selected = selections[str(list(posed).index(run))]
+            drivers = explain(frame, predictors, index, year, selected, importance)
+            drivers.attrs = header.attrs
+            (out / "drivers").mkdir(exist_ok=True)
+            drivers.map_over_datasets(xr.Dataset.drop_encoding).to_netcdf(out / "drivers" / name)
+            advance()
+    write_table(pd.concat(tables), out / part_of("forecast"))
+
+
+def _forecast(
+    job: Job, posed: Posed, model: Model, year: int
+) -> tuple[Arrays, Arrays, Array, Array]:
+    """The forecast on the flattened grid, its zone sums, the region's index by year, and the
+    network's importance by row of the pool.
+    """
+    assert isinstance(model.cells, xr.Dataset)
+    problem, names = load_problem(posed.problem), labels(job.settings)
+    found = {
+        name: np.full((*(len(names[dim]) for dim in dims), job.like.size), np.nan, np.float32)
+        for name, dims in FORECAST_DIMS.items()
+    }
+    sums, pool_size = ZoneSums(len(job.region.zones)), len(pool_owners(problem.table))
+    weight = job.region.whole(model.season.name) * posed.scored
+    index, importance = np.zeros((2, len(problem.table.years))), np.zeros(pool_size + 1)
+    for tile, path in posed.tiles:
+        cases, own = load_cases(path), own_part(model.cells, tile.cells).load()
+        forecast = forecast_cells(problem, cases, model.shared, own, year, job.settings)
+        for name, values in forecast.items():
+            found[name][..., cases.cell] = values
+        state, scored = arrays_of(own), posed.scored[cases.cell]
+        share = job.region.share(model.season.name, cases.cell)
+        probability = np.where(scored, forecast["probability"][:, None], np.nan)
+        sums.add(share.rows, forecast_sums(probability, [state["ranks"].T], share))
+        index += weight[cases.cell] @ np.array(
+            [np.nan_to_num(cases.index), np.isfinite(cases.index)]
+        )
+        if network := part(state, "learners.ann"):
+            importance += row_totals(
+                state["learners.rows"][scored], pool_size, garson(network)[scored]
+            )
+    return found, sums.sums, index[0] / np.where(index[1] > 0, index[1], np.nan), importance
+
+
+def _maps(job: Job, found: Arrays) -> dict[str, tuple[Array, dict[str, Any]]]:
+    """Each map of a forecast file, with its attributes."""
+
+    def told(meaning: str) -> dict[str, Any]:
+        return {"long_name": meaning, "units": "1"}
+
+    settings, names = job.settings, job.settings.categories.names
+    probability, chance = (
+        found["probability"][-1],
+        or_worse(found["probability"]).astype("f4").clip(0, 1),
+    )
+    maps = {
+        f"probability_{variable_name(name)}": (values, told(f"probability of the category {name}"))
+        for name, values in zip(names, probability, strict=True)
+    }
+    for model, prefix in [(HEADLINE, ""), *((m, f"{variable_name(m)}_") for m in settings.outputs)]:
+        row = settings.outputs.index(model)
+        for name, values in zip(names[1:], chance[row], strict=True):
+            meaning = told(f"probability of {name} drought or worse, by {model}")
+            maps[f"{prefix}probability_{variable_name(name)}_or_worse"] = values, meaning
+        maps[f"{prefix}expected"] = found["expected"][row], told(f"expected index, by {model}")
+    likeliest = np.where(np.isnan(probability[0]), np.nan, probability.argmax(axis=0))
+    maps["category"] = (
+        likeliest,
+        {
+            "long_name": "likeliest category",
+            "flag_values": np.arange(len(names), dtype="i1"),
+            "flag_meanings": " ".join(map(variable_name, names)),
+        },
+    )
+    for share, values in zip(QUANTILES, found["quantiles"], strict=True):
+        maps[f"quantile_{round(100 * share)}"] = values, told(f"{share:.0%} quantile of the index")
+    for threshold, values in zip(settings.thresholds, found["below"], strict=True):
+        name = variable_name(f"{threshold:g}".replace("-", "minus_"))
+        meaning = told(f"probability that the index is {threshold:g} or below")
+        maps[f"probability_below_{name}"] = values, meaning | {"threshold": threshold}
+    return maps
+
+
+def _track_record(folder: Folder, run: Run) -> dict[str, tuple[Array, dict[str, Any]]]:
+    season, lead = run
+    with (
+        xr.open_dataset(folder.path / "skill.nc") as every_skill,
+        xr.open_dataset(folder.path / "observed.nc") as every_season,
+    ):
+        skill = every_skill.sel(model=HEADLINE, season=season.name, lead=lead)
+        observed = every_season.sel(season=season.name)
+        return {
+            "skill": (
+                skill["rpss"].to_numpy(),
+                {"long_name": skill["rpss"].long_name, "units": "1"},
+            ),
+            "skill_shown": (
+                skill["significant"].to_numpy(),
+                {"long_name": skill["significant"].long_name, "units": "1"},
+            ),
+            "flags": (observed["flags"].to_numpy(), described("flags")),
+            "judged": (observed["scored"].to_numpy(), described("scored")),
+        }
+
+
+def _with_maps(
+    job: Job, header: xr.Dataset, maps: dict[str, tuple[Array, dict[str, Any]]]
+) -> xr.Dataset:
+    like, shared = job.like, dict(job.labels)
+    if "lat" in like.dims:
+        header = header.assign(crs=((), np.int32(0), CRS.from_epsg(4326).to_cf()))
+        shared["grid_mapping"] = "crs"
+    data = header.assign(
+        {
+            name: (like.dims, values.reshape(like.shape), own | shared)
+            for name, (values, own) in maps.items()
+        }
+    )
+    data["category"].encoding = {"dtype": "i1", "_FillValue": -1}
+    return data

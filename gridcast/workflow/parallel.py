@@ -1,0 +1,123 @@
+"""Where tasks run: local threads, a dask scheduler, or a batch queue."""
+
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+import dask
+import dask.system
+from dask.callbacks import Callback
+from threadpoolctl import threadpool_limits
+
+from gridcast.errors import GridcastError, require
+from gridcast.study.schema import Cluster
+from gridcast.workflow.progress import progress
+
+_CONNECT_SECONDS = 20
+_TASKS_A_WORKER = 3
+
+
+def batch_cluster(cluster: Cluster, **options: Any) -> Any:
+    """A dask-jobqueue cluster, with one single-threaded worker to a core, and no jobs yet."""
+    jobqueue = require("dask_jobqueue", "cluster", "A [cluster] section")
+    kind = {"slurm": jobqueue.SLURMCluster, "pbs": jobqueue.PBSCluster}[cluster.kind]
+    try:
+        return kind(
+            name="gridcast",
+            job_name="gridcast",
+            cores=cluster.cores,
+            processes=cluster.cores,
+            memory=cluster.memory,
+            walltime=cluster.walltime,
+            queue=cluster.queue,
+            account=cluster.account,
+            interface=cluster.interface,
+            job_extra_directives=list(cluster.directives),
+            job_script_prologue=list(cluster.prologue),
+            **options,
+        )
+    except (ValueError, RuntimeError) as error:
+        raise GridcastError(f"[cluster] cannot be used: {error}. Correct it.") from error
+
+
+def _client() -> Any:
+    """The dask client in use, such as one made in a notebook."""
+    if dask.config.get("scheduler", None) != "dask.distributed":
+        return None
+    return sys.modules["distributed"].get_client()
+
+
+@contextmanager
+def parallel(
+    workers: int | None = None, scheduler: str | None = None, cluster: Cluster | None = None
+) -> Iterator[None]:
+    """Run dask work on `scheduler`, on `workers` threads, on an existing client, on the batch
+    queue `cluster`, or else on a thread for each core: the first of these that is given.
+    """
+    if workers is not None and workers < 1:
+        raise GridcastError(f"{workers} workers cannot do the job. Ask for 1 or more.")
+    with ExitStack() as stack:
+        # The matrices are small: BLAS's own threads would only fight the workers for the cores.
+        stack.enter_context(threadpool_limits(1))
+        if scheduler or (cluster and not workers and not _client()):
+            stack.enter_context(_connected(scheduler, cluster))
+        elif workers or not _client():
+            count = workers or dask.system.CPU_COUNT
+            stack.enter_context(dask.config.set(scheduler="threads", num_workers=count))
+        yield
+
+
+@contextmanager
+def _connected(scheduler: str | None, cluster: Cluster | None) -> Iterator[None]:
+    import distributed  # slow to import, and most runs are local
+
+    with ExitStack() as stack:
+        address: Any = scheduler
+        if cluster and not scheduler:
+            address = stack.enter_context(batch_cluster(cluster))
+            address.scale(jobs=cluster.jobs)
+        try:
+            client = stack.enter_context(distributed.Client(address, timeout=_CONNECT_SECONDS))
+        except (OSError, ValueError) as error:
+            raise GridcastError(
+                f"No dask scheduler answers at {scheduler}. Check the address, which looks like "
+                "tcp://host:8786, or leave it out to run on this machine."
+            ) from error
+        if not client.nthreads():
+            with progress("Waiting for a worker", 1):
+                client.wait_for_workers(1)
+        yield
+
+
+def _computed(tasks: Sequence[Any], advance: Callable[[], None]) -> Sequence[Any]:
+    if client := _client():
+        futures = client.compute(list(tasks))
+        for future in sys.modules["distributed"].as_completed(futures):
+            if future.status == "error":
+                break
+            advance()
+        return client.gather(futures)
+    keys = {one.key for one in tasks}
+    with Callback(posttask=lambda key, *_: advance() if key in keys else None):
+        return dask.compute(*tasks, optimize_graph=False)
+
+
+def compute_all(tasks: Sequence[Any], label: str) -> Sequence[Any]:
+    """The results of delayed tasks, in order. They should be small."""
+    with progress(label, len(tasks)) as advance:
+        return _computed(tasks, advance)
+
+
+def compute_each(tasks: Sequence[Any], label: str) -> Iterator[Any]:
+    """The results of delayed tasks, in order, with only a few in memory at a time.
+
+    No task runs while the caller has a result, so the caller may use libraries that are not
+    thread-safe, such as HDF5.
+    """
+    client = _client()
+    workers = sum(client.nthreads().values()) if client else dask.config.get("num_workers", 1)
+    size = _TASKS_A_WORKER * max(workers, 1)
+    with progress(label, len(tasks)) as advance:
+        for start in range(0, len(tasks), size):
+            yield from _computed(tasks[start : start + size], advance)

@@ -1,0 +1,184 @@
+"""Running a study, stage by stage, doing only what is not already done."""
+
+import logging
+import os
+from functools import cached_property
+from pathlib import Path
+
+import dask
+
+from gridcast.conventions import month_label, month_numbers
+from gridcast.errors import GridcastError, suggest
+from gridcast.forecast.predictors import Predictor
+from gridcast.forecast.target import Run
+from gridcast.study.load import load_study
+from gridcast.workflow.archive import archive_bulletin, archive_forecast, previous_issue
+from gridcast.workflow.cube import Cube
+from gridcast.workflow.folder import Folder
+from gridcast.workflow.forecast_stage import forecast_name, write_forecasts
+from gridcast.workflow.hindcast_stage import write_hindcast
+from gridcast.workflow.index_stage import write_index
+from gridcast.workflow.inputs import load_inputs
+from gridcast.workflow.job import STAGES, Job
+from gridcast.workflow.manifest import write_manifest
+from gridcast.workflow.model_stage import MODEL, reusable, write_model
+from gridcast.workflow.outcome import Outcome
+from gridcast.workflow.parallel import parallel
+from gridcast.workflow.problems import Posed, load_problem, pose, read_predictors
+from gridcast.workflow.progress import progress
+from gridcast.workflow.revisions import noted, revisions
+from gridcast.workflow.store import digest
+
+log = logging.getLogger(__name__)
+
+_FILES = {
+    "index": ["index.nc", "flags.nc", "observed.nc", "conditions.nc", "area.csv", "run.json"],
+    "hindcast": ["hindcast.nc", "skill.nc", "skill.csv", "area_skill.csv"],
+    "forecast": [],
+    "bulletin": ["bulletin.html"],
+}
+
+
+def run(
+    study: str | os.PathLike[str],
+    out: str | os.PathLike[str],
+    *,
+    stage: str | None = None,
+    workers: int | None = None,
+    scheduler: str | None = None,
+    offline: bool = False,
+) -> Outcome:
+    """Run a study file, or a ready study by name, and write its results into the folder `out`.
+
+    `stage` stops after "index", "hindcast", "forecast" or "bulletin". The last two use a stored
+    model.nc where it still fits the study; a whole run trains on any new years. Work goes to
+    `scheduler`, to `workers` threads, to an existing dask client or to the study's [cluster]:
+    the first that is given. `offline` uses only what has been fetched.
+    """
+    if stage not in (None, *STAGES):
+        raise GridcastError(f"'{stage}' is not a stage. {suggest(str(stage), STAGES)}")
+    last = stage or "bulletin"
+    loaded = load_study(study)
+    with dask.config.set(scheduler="threads"):
+        inputs = load_inputs(loaded, offline, "forecast" if last == "bulletin" else last)  # type: ignore[arg-type]
+        job = Job(loaded, inputs, last)
+    with Folder(Path(out)).locked() as folder:
+        wanted = STAGES[: STAGES.index(last) + 1]
+        folder.check_free(name for one in wanted for name in _FILES[one])
+        job.size.check_disk(folder.path)
+        with parallel(workers, scheduler, loaded.cluster):
+            _Runner(job, folder, wanted, retrain=stage is None).run()
+    return Outcome(folder.path)
+
+
+class _Runner:
+    """The order of the stages. What they share is read only if one of them has work to do."""
+
+    def __init__(self, job: Job, folder: Folder, wanted: tuple[str, ...], retrain: bool) -> None:
+        self.job, self.folder, self.wanted = job, folder, wanted
+        self.may_reuse = "forecast" in wanted and not retrain
+        self.history = folder.work / "revisions"
+
+    def run(self) -> None:
+        job, folder = self.job, self.folder
+        if not folder.is_current("index", job.key("index")):
+            with folder.staged("index", job.key("index")) as out:
+                write_index(job, self.cube, out)
+        if "hindcast" in self.wanted and not self._is_current("hindcast"):
+            with folder.staged("hindcast", self._key("hindcast", bool(self.reused))) as out:
+                write_hindcast(job, folder, self.posed, self.ends, out)
+        if "forecast" in self.wanted:
+            self._forecast()
+        stages = ["index", *filter(self._is_current, ("hindcast", "forecast"))]
+        if folder.key("hindcast") and "forecast" not in stages:
+            log.info("Files of the later stages in %s are from an earlier run.", folder.path)
+        with folder.staged("manifest", "") as out:
+            write_manifest(job, folder, stages, noted(self.history, self._identities), out)
+        if "forecast" in self.wanted:
+            filed = archive_forecast(folder)
+        if "bulletin" in self.wanted:
+            self._publish()
+            archive_bulletin(folder, filed)
+
+    def _key(self, stage: str, reused: bool) -> str:
+        return self.job.key(stage, reused)
+
+    def _is_current(self, stage: str) -> bool:
+        """Results that rest on a stored model will do, unless the run is to retrain."""
+        options = (False, True) if self.may_reuse else (False,)
+        return any(self.folder.is_current(stage, self._key(stage, reused)) for reused in options)
+
+    def _forecast(self) -> None:
+        job, folder = self.job, self.folder
+        has_model = folder.owns(MODEL) or (self.may_reuse and (folder.path / MODEL).exists())
+        if self._is_current("forecast") and has_model:
+            return
+        folder.check_free(f"forecast/{forecast_name(s, y)}" for (s, _), y in job.forecasts.items())
+        if not self.reused and not folder.is_current("model", job.key("model")):
+            folder.check_free([MODEL])
+            with folder.staged("model", job.key("model")) as out:
+                write_model(job, folder, self.posed, self.ends, out)
+        with folder.staged("forecast", self._key("forecast", bool(self.reused))) as out:
+            write_forecasts(job, folder, self.posed, self.predictors, out)
+
+    def _publish(self) -> None:
+        from gridcast.products.publish import publish  # matplotlib is slow to import
+
+        folder = self.folder
+        previous = previous_issue(folder, month_label(self.job.inputs.issue))
+        key = digest(
+            folder.key("forecast"),
+            (folder.path / "run.json").read_bytes(),
+            previous,
+            self.job.inputs.fingerprints,
+        )
+        if not folder.is_current("bulletin", key):
+            with progress("Drawing", 1), folder.staged("bulletin", key) as out:
+                publish(folder.path, out, previous)
+
+    @cached_property
+    def _identities(self) -> dict[str, str]:
+        """For each input, what must be the same for two runs' values to be comparable."""
+        study = self.job.study
+        sources = study.observations.sources | {
+            f"'{n}' predictor": p for n, p in study.predictors.items()
+        }
+        return {
+            name: digest(name, source, study.region.boundary, study.region.box)
+            for name, source in sources.items()
+        }
+
+    @cached_property
+    def cube(self) -> Cube:
+        job = self.job
+        cube = Cube.of(job.observations, self.folder.work / "observations", job.key("index"))
+        for name in cube.attrs.keys() & self._identities.keys():
+            fields = (field for slab in cube.slabs(name) for field in slab)
+            revisions(self.history, name, self._identities[name], job.months, fields)
+        return cube
+
+    @cached_property
+    def predictors(self) -> dict[str, Predictor]:
+        predictors = read_predictors(self.job)
+        for name, predictor in predictors.items():
+            axis, label = "issue" if predictor.is_dynamical else "time", f"'{name}' predictor"
+            values = predictor.values.transpose(axis, ...)
+            months = month_numbers(values[axis])
+            revisions(self.history, label, self._identities[label], months, values.to_numpy())
+        return predictors
+
+    @cached_property
+    def posed(self) -> dict[Run, Posed]:
+        return pose(self.job, self.folder, self.cube, self.predictors)
+
+    @cached_property
+    def reused(self) -> dict[Run, int] | None:
+        return reusable(self.job, self.folder, self.posed) if self.may_reuse else None
+
+    @cached_property
+    def ends(self) -> dict[Run, int]:
+        """The last year of each run's hindcast. A stored model keeps its own track record."""
+        latest = {
+            run: int(load_problem(one.problem).observed[-1]) for run, one in self.posed.items()
+        }
+        return {run: min(year, (self.reused or {}).get(run, year)) for run, year in latest.items()}
