@@ -26,13 +26,15 @@ def map_cells(
     inputs: Sequence[tuple[xr.DataArray, Sequence[str]]],
     sizes: Mapping[str, int],
     dtype: DTypeLike,
+    keep: Sequence[str] = (),
 ) -> xr.DataArray:
     """Apply `function` to every cell, chunk by chunk if any input is lazy.
 
     Each input comes with its core dimensions, such as ["time"]. Its other dimensions are cells:
     they are broadcast between the inputs, which must already be aligned. `function` receives one
     array (*core, cell) for each input, which it must not change, and returns (*sizes, cell).
-    The result has the dimensions (*sizes, <space>) and the coordinates of the cells only.
+    The result has the dimensions (*sizes, <space>), the cells' coordinates, and the first
+    input's coordinates along the core dimensions named in `keep`.
     """
     cells = {dim: n for data, core in inputs for dim, n in data.sizes.items() if dim not in core}
     dims = cell_dims(inputs)
@@ -57,7 +59,7 @@ def map_cells(
         name: coord
         for data, _ in reversed(inputs)
         for name, coord in data.coords.variables.items()
-        if set(coord.dims) <= set(dims) and name not in sizes
+        if set(coord.dims) <= {*dims, *keep} and (name in keep or name not in sizes)
     }
     indexes = {
         name: index

@@ -9,7 +9,7 @@ import xarray as xr
 from gridcast.conventions import Array, month_stamps
 from gridcast.errors import GridcastError, suggest
 from gridcast.grid.cells import map_cells
-from gridcast.indices.inputs import float_type, gather, on_cells_of, with_time_of
+from gridcast.indices.inputs import float_type, gather, on_cells_of
 from gridcast.indices.record import Record, Years
 from gridcast.kernels import evaporation
 
@@ -211,7 +211,7 @@ def estimate_pet(
         return out
 
     cores = [(data, ["time"] if "time" in data.dims else []) for data in used.values()]
-    result = with_time_of(map_cells(monthly, cores, {"time": len(days)}, dtype), like)
+    result = map_cells(monthly, cores, {"time": len(days)}, dtype, ["time"])
     result.name = "pet"
     result.attrs = {
         "long_name": "potential evapotranspiration",

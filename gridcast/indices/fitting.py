@@ -131,8 +131,8 @@ def fit_totals(
 
     too_dry = np.zeros_like(enough)
     if never_negative:
-        driest = score_totals(np.zeros((1, len(years))), fit, never_negative=True)[0]
-        too_dry = enough & (~wet | (driest > _MILDEST_DROUGHT) | (sample.mean == 0))
+        wet_years = sample.size if zero_apart else np.count_nonzero(totals > 0, axis=0)
+        too_dry = enough & ((wet_years < FEWEST_WET_YEARS) | (_driest(fit) > _MILDEST_DROUGHT))
     reasons = {
         Flag.NO_DATA: years == 0,
         Flag.TOO_FEW_YEARS: (years > 0) & ~enough,
@@ -142,6 +142,13 @@ def fit_totals(
     }
     fit[FLAG] = sum(int(flag) * holds for flag, holds in reasons.items())
     return fit
+
+
+def _driest(fit: Array) -> Array:
+    """The score of a window without rain."""
+    if fit[FAMILY, 0] == list(FAMILIES).index("z-score"):
+        return -fit[COEFFICIENTS] / fit[COEFFICIENTS + 1]
+    return normal_scores(fit[ZERO_SHARE] / 2)
 
 
 def _by_family(fit: Array) -> Iterator[tuple[Family | Empirical, Any]]:
@@ -189,7 +196,6 @@ def totals_at(levels: Array, fit: Array, *, never_negative: bool) -> Array:
         share = np.maximum(wet_share[:, columns], 0)
         totals[:, columns] = family.quantile(share, fit[COEFFICIENTS:, columns])
     if never_negative:
-        driest = score_totals(np.zeros((1, fit.shape[1])), fit, never_negative=True)
         totals = np.where(wet_share > 0, np.maximum(totals, 0), 0)
-        totals[driest > levels] = -np.inf
+        totals[_driest(fit) > levels] = -np.inf
     return np.where(np.isnan(fit[COEFFICIENTS]), np.nan, totals)

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 
 import numpy as np
 import xarray as xr
+from numpy.typing import ArrayLike
 
 from gridcast.conventions import Array
 from gridcast.errors import GridcastError
@@ -33,7 +34,7 @@ _FILL = 1e15  # undeclared fill values lie beyond this; any wet month below it i
 _WRONG_SCALE = 400  # kelvins read as degC, or the reverse, stay within this; fill values do not
 
 
-def _screen(values: Array, given: Array, name: str, units: str) -> Array:
+def _screen(values: Array, given: ArrayLike, name: str, units: str) -> Array:
     """`values` with NaN for what cannot have been measured. `given` is before conversion."""
     quantity = find_quantity(QUANTITIES[name] or name)
     low, high = quantity.possible
@@ -48,7 +49,7 @@ def _screen(values: Array, given: Array, name: str, units: str) -> Array:
     if quantity.name == "temperature":
         near = abs(values) < _WRONG_SCALE
         if (impossible & near).sum() > near.sum() / 2:
-            raise impossible_values(given[near], units, quantity)
+            raise impossible_values(np.asarray(given)[near], units, quantity)
     if count := int(impossible.sum()):
         _log.warning("%d impossible values of %s are treated as missing.", count, name)
     return np.where(impossible, np.nan, values)
@@ -63,7 +64,9 @@ def in_package_units(data: xr.DataArray, name: str) -> xr.DataArray:
     converted = convert_units(data, quantity)
     units = data.attrs.get("units", converted.attrs["units"])
     if converted.chunks is None:
-        return converted.copy(False, _screen(converted.to_numpy(), data.to_numpy(), name, units))
+        values = converted.to_numpy()
+        screened = _screen(values, data, name, units)
+        return converted if screened is values else converted.copy(False, screened)
     dtype = np.result_type(converted.dtype, np.float32)
     lazy = converted.data.astype(dtype)
     return converted.copy(False, lazy.map_blocks(_screen, data.data, name, units, meta=lazy._meta))
@@ -145,9 +148,3 @@ def gather_dataset(observations: xr.Dataset) -> dict[str, xr.DataArray]:
 def float_type(*arrays: xr.DataArray) -> type[np.floating]:
     """Results are float32 where every input is."""
     return np.float32 if all(data.dtype == np.float32 for data in arrays) else np.float64
-
-
-def with_time_of(result: xr.DataArray, like: xr.DataArray) -> xr.DataArray:
-    """`result` with the time coordinate of `like`."""
-    time = xr.Coordinates({"time": like.coords.variables["time"]}, {"time": like.xindexes["time"]})
-    return result.assign_coords(time)

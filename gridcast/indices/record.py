@@ -98,8 +98,10 @@ class Record:
         ends = np.arange(12 * self.span[0], 12 * self.span[1] + 12).reshape(-1, 12)
         return (ends - scale + 1 >= self.months.min()) & (ends <= self.months.max())
 
-    def totals(self, amounts: Array, weights: Array) -> Iterator[tuple[slice, Array]]:
-        """Weighted window totals of (time, cell), a few cells at a time.
+    def totals(
+        self, amounts: Array, weights: Array, less: Array | None = None
+    ) -> Iterator[tuple[slice, Array]]:
+        """Weighted window totals of `amounts` - `less`, both (time, cell), a few cells at a time.
 
         Yields the cells and their totals (year, month x cell), valid until the next are asked for.
         """
@@ -113,7 +115,7 @@ class Record:
                 width = tile.shape[1]
                 padded = np.full((lead_in + months, width), np.nan)
                 totals = np.empty((months // 12, 12 * width))
-            padded[lead_in:][self.rows] = tile
+            padded[lead_in:][self.rows] = tile if less is None else tile - less[:, cells]
             standardise.window_totals(padded.ravel(), weights, width, totals.ravel())
             yield cells, totals
 

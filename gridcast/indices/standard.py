@@ -1,6 +1,5 @@
 """The drought indices by name. All take monthly data, keep its time axis and stay lazy with dask."""
 
-import functools
 import logging
 
 import numpy as np
@@ -9,7 +8,8 @@ import xarray as xr
 from gridcast.conventions import Array
 from gridcast.grid.cells import map_cells
 from gridcast.indices.definitions import amount_of, checked_scale, window_weights
-from gridcast.indices.inputs import float_type, gather, with_time_of
+from gridcast.indices.evapotranspiration import SUPPLIED
+from gridcast.indices.inputs import float_type, gather
 from gridcast.indices.parameters import check_parameters
 from gridcast.indices.record import Record, Years, months_of
 from gridcast.indices.standardiser import fewest_windows
@@ -26,16 +26,21 @@ def _index(
     distribution: str | None,
     parameters: xr.Dataset | None,
 ) -> xr.DataArray:
-    amount, _ = amount_of(gather(given), name, calibration)
-    if "pet" in given:
-        amount.attrs["pet_method"] = given["pet"].attrs.get("pet_method", "supplied")
+    inputs = gather(given)
     if parameters is not None:
         check_parameters(parameters, name, scale)
-        return apply_index(amount, parameters)
-    if len(given) > 1:
-        shared = functools.reduce(np.intersect1d, map(months_of, given.values()))
-        calibration = Record(shared).calibration(calibration)
-    return standardise(amount, name, scale, calibration, distribution)
+        return apply_index(amount_of(inputs, name, calibration)[0], parameters)
+    first, *others = given.values()
+    for other in others:
+        if not other.xindexes["time"].equals(first.xindexes["time"]):
+            shared = np.intersect1d(months_of(first), months_of(other))
+            calibration = Record(shared).calibration(calibration)
+    if name == "spei":
+        rain, pet = inputs.values()
+        return standardise(rain, name, scale, calibration, distribution, less=pet)
+    return standardise(
+        amount_of(inputs, name, calibration)[0], name, scale, calibration, distribution
+    )
 
 
 def spi(
@@ -73,6 +78,7 @@ def spei(
     """
     given = {"precipitation": precipitation, "pet": pet}
     values = _index("spei", given, scale, calibration, distribution, parameters)
+    values.attrs["pet_method"] = pet.attrs.get("pet_method", SUPPLIED)
     heat_years, years = pet.attrs.get("pet_calibration"), values.attrs["calibration"]
     if heat_years is not None and heat_years[1] > years[1]:
         _log.warning(
@@ -134,8 +140,10 @@ def _totals_and_normals(
         out[1] = record.normals(amounts, years, weights, fewest)[record.months % 12]
         return out
 
-    pair = map_cells(both, [(rain, ["time"])], {"part": 2, "time": rain.sizes["time"]}, dtype)
-    total, normal = with_time_of(pair, rain)
+    pair = map_cells(
+        both, [(rain, ["time"])], {"part": 2, "time": rain.sizes["time"]}, dtype, ["time"]
+    )
+    total, normal = pair
     return total, normal, years
 
 

@@ -76,11 +76,12 @@ class Standardiser:
                 fit[..., cells] = self._fit_totals(totals).reshape(len(fit), 12, -1)
         return fit
 
-    def score(self, amounts: Array, fit: Array | None = None) -> Array:
-        """Index values under `fit`; without one, each cell is fitted in the same pass."""
-        values = np.empty(amounts.shape, np.float32 if amounts.dtype == np.float32 else float)
+    def score(self, amounts: Array, less: Array | None = None, fit: Array | None = None) -> Array:
+        """The index of `amounts` - `less`. Without a `fit`, each cell is fitted in the same pass."""
+        single = all(part is None or part.dtype == np.float32 for part in (amounts, less))
+        values = np.empty(amounts.shape, np.float32 if single else float)
         with np.errstate(all="ignore"):
-            for cells, totals in self.record.totals(amounts, self.index.weights(self.scale)):
+            for cells, totals in self.record.totals(amounts, self.index.weights(self.scale), less):
                 own = (
                     self._fit_totals(totals)
                     if fit is None

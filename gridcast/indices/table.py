@@ -18,7 +18,7 @@ from gridcast.indices.definitions import (
 )
 from gridcast.indices.evapotranspiration import Inputs, mean_temperature
 from gridcast.indices.flags import FLAG_DTYPE, Flag, flag_attrs
-from gridcast.indices.inputs import float_type, gather, gather_dataset, on_cells_of, with_time_of
+from gridcast.indices.inputs import float_type, gather, gather_dataset, on_cells_of
 from gridcast.indices.parameters import MONTHS, as_fit, as_parameters, check_parameters
 from gridcast.indices.record import Record, Years
 from gridcast.indices.standardiser import Standardiser
@@ -68,7 +68,6 @@ def _plan(
 
 
 def _named(values: xr.DataArray, amount: xr.DataArray, plan: Standardiser) -> xr.DataArray:
-    values = with_time_of(values, amount)
     values.name = f"{plan.index.name}_{plan.scale}"
     values.attrs = {
         "long_name": f"{plan.scale}-month {plan.index.long_name}",
@@ -89,13 +88,16 @@ def standardise(
     scale: int,
     calibration: Years | None = None,
     distribution: str | None = None,
+    less: xr.DataArray | None = None,
 ) -> xr.DataArray:
-    """Fit and apply in one pass over amounts that are already in the package's units."""
+    """Fit and apply in one pass, over amounts that are already in the package's units.
+
+    An aligned `less` is subtracted on the way, which spares SPEI a copy of the grid.
+    """
     plan = _plan(amount, index_named(name), scale, calibration, distribution)
-    sizes = {"time": amount.sizes["time"]}
-    return _named(
-        map_cells(plan.score, [(amount, ["time"])], sizes, float_type(amount)), amount, plan
-    )
+    parts = [amount] if less is None else [amount, less]
+    inputs, sizes = [(part, ["time"]) for part in parts], {"time": amount.sizes["time"]}
+    return _named(map_cells(plan.score, inputs, sizes, float_type(*parts), ["time"]), amount, plan)
 
 
 def fit_index(
@@ -163,7 +165,13 @@ def apply_index(
     plan, fit = _stored_plan(parameters, amount), as_fit(parameters)
     fit = on_cells_of(fit, amount, "parameters")
     inputs = [(amount, ["time"]), (fit, ["coefficient", "month"])]
-    values = map_cells(plan.score, inputs, {"time": amount.sizes["time"]}, float_type(amount))
+    values = map_cells(
+        lambda amounts, fits: plan.score(amounts, fit=fits),
+        inputs,
+        {"time": amount.sizes["time"]},
+        float_type(amount),
+        ["time"],
+    )
     return _named(values, amount, plan)
 
 

@@ -12,10 +12,9 @@ from scipy import special
 
 from gridcast.conventions import Array
 from gridcast.kernels import standardise
+from gridcast.kernels.standardise import LANES, LARGEST_SHAPE
 
 Estimate = tuple[Array | float, ...]
-
-_NEARLY_NORMAL = 2e4  # beyond this gamma shape, Wilson and Hilferty's cube root is good to 1e-5
 
 
 class Sample:
@@ -61,7 +60,8 @@ class Sample:
     def ordered(self) -> Array:
         """Each column sorted, ending in +inf for each absent year."""
         ordered, self.size = np.empty(self.values.shape), np.zeros(self.values.shape[1])
-        standardise.sort_columns(np.ascontiguousarray(self.values), ordered, self.size)
+        values, pairs = np.ascontiguousarray(self.values), standardise.sorting_network(len(ordered))
+        standardise.sort_columns(values, pairs, ordered, self.size, LANES)
         return ordered
 
     def quantile(self, share: float) -> Array:
@@ -92,18 +92,19 @@ def normal_scores(probability: Array) -> Array:
 
 def gamma_cdf(x: Array, shape: Array) -> Array:
     """The regularised incomplete gamma function, to 1e-9 and level above 0.9999."""
-    a = np.minimum(shape, _NEARLY_NORMAL)
+    a = np.minimum(shape, LARGEST_SHAPE)
     largest = a + 3.8 * np.sqrt(a) + 6
     held = np.ascontiguousarray(np.clip(x, 1e-300, largest))
     series = np.empty(held.shape)
-    standardise.gamma_series(held, a, largest, series)
+    standardise.gamma_series(held, a, largest, series, LANES)
     cdf = np.log(held)
     cdf *= a
     cdf -= held
     cdf -= special.gammaln(a + 1)
     np.exp(cdf, out=cdf)
     cdf *= series
-    if (wide := shape > _NEARLY_NORMAL).any():
+    # For larger shapes, Wilson and Hilferty's cube root is normal to 1e-5.
+    if (wide := shape > LARGEST_SHAPE).any():
         a = shape[wide]
         cdf[:, wide] = special.ndtr((np.cbrt(x[:, wide] / a) - 1 + 1 / (9 * a)) * 3 * np.sqrt(a))
     return cdf
@@ -231,8 +232,8 @@ class Pearson3(Family):
         skew = shapes[0]
         a, tail = 4 / skew**2, np.where(skew > 0, p, 1 - p)
         cube = a * (1 - 1 / (9 * a) + special.ndtri(tail) / (3 * np.sqrt(a))) ** 3
-        exact = special.gammaincinv(np.minimum(a, _NEARLY_NORMAL), tail)
-        return (np.where(a > _NEARLY_NORMAL, cube, exact) - a) * skew / 2
+        exact = special.gammaincinv(np.minimum(a, LARGEST_SHAPE), tail)
+        return (np.where(a > LARGEST_SHAPE, cube, exact) - a) * skew / 2
 
     def unit_log_density(self, u: Array, *shapes: Array) -> Array:
         skew = away_from_zero(shapes[0], 1e-3)

@@ -4,6 +4,7 @@ Samples are columns of a C-ordered float64 array (year, sample). The loops run a
 call no library function, so that the compiler turns them into vector instructions.
 """
 
+import functools
 import math
 from statistics import NormalDist
 
@@ -15,10 +16,17 @@ from gridcast.kernels.compile import kernel
 BOUND = 3.09
 """No probability-based index passes this in either direction: about one case in a thousand."""
 
+LANES = 64
+"""Columns worked on together. It is an argument, since loops of a known length are not vectorised."""
+
+LARGEST_SHAPE = 2e4
+"""The gamma series is for shapes up to this."""
+
+_MOST_TERMS = 2048
 _WIDEST_LOGIT = 7.0  # a little beyond the bound
 
 
-def _normal_score_polynomial() -> tuple[float, ...]:
+def _normal_score_polynomial() -> Array:
     """P such that the normal score of a logit y is y P(t), with t = 2 (y / 7)^2 - 1, to 1e-9."""
 
     def ratio(t: Array) -> Array:
@@ -26,11 +34,11 @@ def _normal_score_polynomial() -> tuple[float, ...]:
         return np.array([NormalDist().inv_cdf(1 / (1 + math.exp(-y))) / y for y in logits])
 
     chebyshev = np.polynomial.chebyshev
-    return tuple(chebyshev.cheb2poly(chebyshev.chebinterpolate(ratio, 19))[::-1].tolist())
+    return chebyshev.cheb2poly(chebyshev.chebinterpolate(ratio, 19))[::-1].copy()
 
 
 _NORMAL_SCORE = _normal_score_polynomial()
-_LOG_SERIES = tuple(2 / odd for odd in range(15, 0, -2))
+_LOG_SERIES = 2 / np.arange(15, 0, -2)
 _ROOT_HALF_BITS = int(np.float64(math.sqrt(0.5)).view(np.int64))
 _LOG_TWO = math.log(2)
 
@@ -43,8 +51,8 @@ def _log(x: float) -> float:
     mantissa = np.int64(bits - (exponent << 52)).view(np.float64)
     s = (mantissa - 1) / (mantissa + 1)
     total = 0.0
-    for coefficient in _LOG_SERIES:
-        total = total * (s * s) + coefficient
+    for k in range(len(_LOG_SERIES)):
+        total = total * (s * s) + _LOG_SERIES[k]
     return s * total + np.int32(exponent) * _LOG_TWO
 
 
@@ -53,8 +61,8 @@ def _score_of_logit(logit: float) -> float:
     y = min(max(logit, -_WIDEST_LOGIT), _WIDEST_LOGIT)
     t = y * y * (2 / _WIDEST_LOGIT**2) - 1
     total = 0.0
-    for coefficient in _NORMAL_SCORE:
-        total = total * t + coefficient
+    for k in range(len(_NORMAL_SCORE)):
+        total = total * t + _NORMAL_SCORE[k]
     return min(max(y * total, -BOUND), BOUND)
 
 
@@ -76,34 +84,43 @@ def window_totals(amounts: Array, weights: Array, stride: int, out: Array) -> No
             part[i] = part[i] if abs(part[i]) < np.inf else np.nan
 
 
-@kernel
-def sort_columns(values: Array, out: Array, counts: Array) -> None:
-    """Sort each column into `out`, with +inf for NaN, and add up the values present in `counts`.
-
-    Batcher's merge exchange makes the same comparisons whatever the data, so all columns go at once.
-    """
-    rows, columns = values.shape
-    for row in range(rows):
-        for j in range(columns):
-            value = values[row, j]
-            counts[j] += 1.0 if value == value else 0.0
-            out[row, j] = value if value == value else np.inf
-    top = 1
-    while 2 * top < rows:
-        top *= 2
-    p = top
+@functools.cache
+def sorting_network(rows: int) -> Array:
+    """The pairs of rows that Batcher's merge exchange compares, whatever the data."""
+    pairs: list[tuple[int, int]] = []
+    top = p = (1 << (rows - 1).bit_length()) // 2
     while p > 0:
         q, r, d = top, 0, p
         while d > 0:
-            for row in range(rows - d):
-                if row & p == r:
-                    low, high = out[row], out[row + d]
-                    for j in range(columns):
-                        a, b = low[j], high[j]
-                        low[j] = a if a < b else b
-                        high[j] = b if a < b else a
+            pairs += [(row, row + d) for row in range(rows - d) if row & p == r]
             d, q, r = q - p, q // 2, p
         p //= 2
+    return np.array(pairs, np.uint64).reshape(-1, 2)
+
+
+@kernel
+def sort_columns(values: Array, pairs: Array, out: Array, counts: Array, lanes: int) -> None:
+    """Sort each column into `out`, with +inf for NaN, and add up the values present in `counts`."""
+    rows, columns = values.shape
+    block = np.zeros((rows, lanes))
+    for start in range(0, columns, lanes):
+        width, present = min(lanes, columns - start), counts[start:]
+        for row in range(rows):
+            source = values[row, start:]
+            for j in range(width):
+                value = source[j]
+                present[j] += 1.0 if value == value else 0.0
+                block[row, j] = value if value == value else np.inf
+        for pair in range(len(pairs)):
+            low, high = pairs[pair, 0], pairs[pair, 1]
+            for j in range(lanes):
+                a, b = block[low, j], block[high, j]
+                block[low, j] = a if a < b else b
+                block[high, j] = b if a < b else a
+        for row in range(rows):
+            target = out[row, start:]
+            for j in range(width):
+                target[j] = block[row, j]
 
 
 @kernel
@@ -140,29 +157,34 @@ def normal_scores(probability: Array, out: Array) -> None:
 
 
 @kernel
-def gamma_series(x: Array, shape: Array, largest: Array, out: Array) -> None:
+def gamma_series(x: Array, shape: Array, largest: Array, out: Array, lanes: int) -> None:
     """1 + x / (a + 1) + x^2 / ((a + 1) (a + 2)) + ..., for x up to `largest` in each column.
 
-    A column's years share the series' coefficients, so Horner's rule runs on all of them at once.
+    A column's years share the coefficients. These end in zeros where a neighbour needs more of them,
+    so no result depends on the neighbours.
     """
     years, columns = x.shape
-    padded = (years + 15) // 16 * 16
-    ratio, total, terms = np.zeros(padded), np.zeros(padded), np.zeros(4096)
-    for j in range(columns):
-        count, term, peak = 0, 1.0, 1.0
-        while count < terms.size and (term > 1e-10 * peak or count % 4 != 0):
-            terms[count] = term
+    terms, ratio, total = np.empty((_MOST_TERMS, lanes)), np.zeros(lanes), np.zeros(lanes)
+    for start in range(0, columns, lanes):
+        width, a, top = min(lanes, columns - start), shape[start:], largest[start:]
+        for j in range(width):
+            terms[0, j] = 1.0
+        count, running = 1, width
+        while count < _MOST_TERMS and (running > 0 or count % 4 != 0):
+            running = 0
+            for j in range(width):
+                term = terms[count - 1, j] * top[j] / (a[j] + count)
+                running += term > 1e-7
+                terms[count, j] = term if term > 1e-7 else 0.0
             count += 1
-            term *= largest[j] / (shape[j] + count)
-            peak = max(peak, term)
         for year in range(years):
-            ratio[year] = x[year, j] / largest[j]
-        for year in range(padded):
-            total[year] = 0.0
-        for n in range(count - 4, -1, -4):
-            a, b, c, d = terms[n + 3], terms[n + 2], terms[n + 1], terms[n]
-            for year in range(padded):
-                t = ratio[year]
-                total[year] = (((total[year] * t + a) * t + b) * t + c) * t + d
-        for year in range(years):
-            out[year, j] = total[year]
+            source, target = x[year, start:], out[year, start:]
+            for j in range(width):
+                ratio[j], total[j] = source[j] / top[j], 0.0
+            for n in range(count - 4, -1, -4):
+                for j in range(width):
+                    t = ratio[j]
+                    inner = (total[j] * t + terms[n + 3, j]) * t + terms[n + 2, j]
+                    total[j] = (inner * t + terms[n + 1, j]) * t + terms[n, j]
+            for j in range(width):
+                target[j] = total[j]
