@@ -155,7 +155,7 @@ def _arranged(
         hindcast = hindcast.sel(category=list(categories.names))
     for dim, unnamed in zip(_RUN, ("forecast", "all", 0), strict=True):
         if dim not in hindcast.dims:
-            hindcast = hindcast.assign_coords({dim: np.atleast_1d(hindcast.get(dim, unnamed))})
+            hindcast = hindcast.assign_coords({dim: np.array(hindcast.get(dim, unnamed), ndmin=1)})
 
     whole = {"season": 1, "lead": 1, "model": -1, "category": -1, "year": -1}
     across = _space_chunks(hindcast["probability"], space)
@@ -197,7 +197,7 @@ def _weights(hindcast: xr.Dataset, weights: xr.DataArray | None) -> xr.DataArray
         weights = hindcast.get("weight")
     if weights is None:
         on_grid = "lat" in hindcast.indexes
-        return hindcast["lat"].pipe(np.deg2rad).pipe(np.cos) if on_grid else xr.DataArray(1.0)
+        return xr.DataArray(np.cos(np.deg2rad(hindcast["lat"])) if on_grid else 1.0)
     try:
         if not set(weights.dims) <= {"season", *space_dims(hindcast)}:
             raise KeyError(weights.dims)
