@@ -1,3 +1,139 @@
-from collections.abc import Callable
+"""The commands that come before a run: init, catalog, fetch and check."""
 
-COMMANDS: tuple[Callable[..., None], ...] = ()
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+
+
+def init(
+    region: str | None = None,
+    /,
+    *,
+    box: tuple[float, float, float, float] | None = None,
+    out: Path = Path("study.toml"),
+) -> None:
+    """Write a commented study to start from.
+
+    Args:
+        region: A country, a file of polygons, or a ready study to copy.
+        box: West, east, south and north, in degrees.
+        out: The file to write.
+    """
+    from gridcast.workflow.template import write_template
+
+    write_template(out, region, box)
+    print(f"Wrote {out}. Set its seasons, then run `gridcast check {out}`.")
+
+
+def catalog(name: str | None = None, /) -> None:
+    """List the data sources and ready studies, or describe one.
+
+    Args:
+        name: A source or a ready study.
+    """
+    from gridcast.study.catalog import find_entry, load_catalog, user_folders
+    from gridcast.study.load import load_study, ready_studies
+    from gridcast.workflow.check import describe_entry, download, period
+
+    entries, studies = load_catalog(Path.cwd()), ready_studies()
+    if name and name.lower() in studies and name.lower() not in entries:
+        print(load_study(studies[name.lower()]).text, end="")
+    elif name:
+        _show(describe_entry(name.lower(), find_entry(entries, name.lower())))
+    else:
+        rows = [
+            (key, entry.title, period(entry), download(entry)) for key, entry in entries.items()
+        ]
+        _show(rows, ("Source", "Holds", "Period", "Download"))
+        print()
+        rows_of_studies = [(key, load_study(path).title) for key, path in studies.items()]
+        _show(rows_of_studies, ("Ready study", "Title"))
+        print(
+            "\n`gridcast catalog NAME` describes one. No shipped address has been tried live.\n"
+            f"Add or correct entries in {user_folders()[0]}, or in catalogs/ beside a study."
+        )
+
+
+def fetch(study: str, /) -> None:
+    """Download or refresh a study's data, so that it can then run with --offline.
+
+    Args:
+        study: A study file, or the name of a ready study.
+    """
+    from gridcast.io.download import Downloader, cache_folder
+    from gridcast.study.load import load_study
+    from gridcast.workflow.sources import fetch_supplies, find_supplies
+
+    loaded = load_study(study)
+    remote = {key: supply for key, supply in find_supplies(loaded).items() if supply.url}
+    if not remote:
+        print("Every source of this study is local, so there is nothing to fetch.")
+        return
+    with Downloader(refresh=True) as downloader:
+        fetch_supplies(loaded, remote, downloader)
+    files = {file for supply in remote.values() for file in supply.files}
+    megabytes = sum(file.stat().st_size for file in files) / 1e6
+    print(f"Up to date: {len(files)} files, {megabytes:,.0f} MB, in {cache_folder()}.")
+
+
+def check(
+    study: str,
+    /,
+    *,
+    gauges: Path | None = None,
+    gauge_variable: str | None = None,
+    gauge_units: str | None = None,
+    gauge_date_order: str | None = None,
+) -> None:
+    """Show what is understood of a study and how large the job is. Downloads nothing.
+
+    Args:
+        study: A study file, or the name of a ready study.
+        gauges: A table of rain gauges, with their latitudes and longitudes, to compare with.
+        gauge_variable: The table's rain column, where it leaves doubt.
+        gauge_units: The units of that column, if they are not mm.
+        gauge_date_order: dmy or mdy, where the table's dates leave doubt.
+    """
+    from gridcast.io.open import open_data
+    from gridcast.study.load import load_study
+    from gridcast.workflow.check import describe_downloads, describe_gauges, describe_inputs
+    from gridcast.workflow.inputs import load_inputs
+    from gridcast.workflow.job import Job
+    from gridcast.workflow.sources import find_supplies
+
+    loaded = load_study(study)
+    if downloads := describe_downloads(find_supplies(loaded).values()):
+        _show(downloads, ("Not downloaded yet", ""))
+        print(f"\nThe keys are in order. Run `gridcast fetch {study}`, then check the data.")
+        return
+    inputs = load_inputs(loaded, offline=True)
+    _show([*describe_inputs(loaded, inputs), ("Job", Job(loaded, inputs).size.describe())])
+    if gauges:
+        table = open_data(
+            gauges,
+            gauge_variable,
+            "precipitation",
+            units=gauge_units,
+            date_order=gauge_date_order,
+        )
+        rows, summary = describe_gauges(inputs, table, gauges)
+        print()
+        _show(rows[1:], rows[0])
+        print(summary)
+
+
+def _show(rows: Iterable[Sequence[str]], header: Sequence[str] = ()) -> None:
+    from rich.console import Console
+    from rich.table import Table
+
+    table = Table(*header, box=None, show_header=bool(header), pad_edge=False)
+    for row in rows:
+        table.add_row(*row)
+    for column in table.columns:
+        column.overflow = "fold"
+    console = Console(markup=False, emoji=False, highlight=False)
+    if not console.is_terminal:
+        console.width = 200
+    console.print(table)
+
+
+COMMANDS: tuple[Callable[..., None], ...] = (init, catalog, fetch, check)

@@ -156,7 +156,7 @@ class Downloader:
         return self._persist(url, attempt)
 
     def is_current(self, path: Path, settled: float = float("inf")) -> bool:
-        recently = self._started if self.refresh else time.time() - RECHECK_SECONDS
+        recently = self._started - (0 if self.refresh else RECHECK_SECONDS)
         return bool(_recall(path).get("checked", 0) >= min(settled, recently))
 
     def mark_current(self, path: Path) -> None:

@@ -34,6 +34,24 @@ OceanIndex = Literal["nino34", "dmi", "wpg"]
 Count = Annotated[Whole, Field(ge=1)]
 
 
+class Section(Table):
+    """The study, or one of its [tables]."""
+
+    @classmethod
+    def advice(cls, key: str) -> str:
+        if key in Study.model_fields:
+            return "It belongs at the top of the file, before any [table]."
+        for name, field in Study.model_fields.items():
+            for kind in (field.annotation, *get_args(field.annotation)):
+                if (
+                    isinstance(kind, type)
+                    and issubclass(kind, Section)
+                    and key in kind.model_fields
+                ):
+                    return f"It belongs under [{name}]."
+        return super().advice(key)
+
+
 class Source(Table):
     """Where one variable comes from: files, a catalog entry, or files read by a recipe."""
 
@@ -99,7 +117,7 @@ class Weights(Table):
     variable: str | None = None
 
 
-class Region(Table):
+class Region(Section):
     boundary: NameOrFile | None = None
     zones: Zones | None = None
     box: Box | None = None
@@ -107,7 +125,7 @@ class Region(Table):
     keep_doubtful_cells: bool = False
 
 
-class Observations(Table):
+class Observations(Section):
     precipitation: Observed | None = None
     temperature: Observed | None = None
     tmin: Observed | None = None
@@ -137,7 +155,7 @@ class Observations(Table):
         return self
 
 
-class Index(Table):
+class Index(Section):
     name: Annotated[IndexName, one_of(get_args(IndexName))] | None = None
     also: Listed[Annotated[str, one_of((*get_args(IndexName), "departure"))]] = ()
     calibration: Years | None = None
@@ -153,7 +171,7 @@ class SeasonMonths(Table):
     mask: File | None = None
 
 
-class Selection(Table):
+class Selection(Section):
     method: Lower = "svm-rfe"
     candidates: Annotated[Count, Field(le=500)] = 60
     keep: Annotated[Count, Field(le=30)] = 6
@@ -166,7 +184,7 @@ class Selection(Table):
         return self
 
 
-class Forecast(Table):
+class Forecast(Section):
     models: Several[Lower] | None = None
     issue: YearMonth | None = None
     raw: bool = False
@@ -174,7 +192,7 @@ class Forecast(Table):
     kernel: Annotated[Kernel, one_of(get_args(Kernel))] = "rbf"
 
 
-class Hindcast(Table):
+class Hindcast(Section):
     years: Years | None = None
     leads: Several[Annotated[Count, Field(le=LONGEST_LEAD)]] = (6, 3)
     scheme: Annotated[Scheme, one_of(get_args(Scheme))] = "blocks"
@@ -196,14 +214,14 @@ class Hindcast(Table):
         return self
 
 
-class Bulletin(Table):
+class Bulletin(Section):
     title: str | None = None
     organisation: str | None = None
     logo: File | None = None
     formats: Several[Annotated[str, one_of(("png", "pdf", "svg"))]] = ("png",)
 
 
-class Cluster(Table):
+class Cluster(Section):
     kind: Annotated[Literal["slurm", "pbs"], one_of(("slurm", "pbs"))]
     jobs: Annotated[Count, Field(le=1000)] = 2
     cores: Count = 8
@@ -229,7 +247,7 @@ def _distinct_names(named: dict[str, Any]) -> dict[str, Any]:
     return named
 
 
-class Study(Table):
+class Study(Section):
     """What to forecast, where, and from what. Paths are absolute."""
 
     title: str = "Drought outlook"
@@ -265,14 +283,6 @@ class Study(Table):
         study = cls.checked(tables, path)
         study._text, study._path = text, path
         return study
-
-    @classmethod
-    def advice(cls, key: str) -> str:
-        for name, field in cls.model_fields.items():
-            for kind in (field.annotation, *get_args(field.annotation)):
-                if name != "predictors" and key in getattr(kind, "model_fields", ()):
-                    return f"It belongs under [{name}]."
-        return super().advice(key)
 
     @model_validator(mode="after")
     def _has_seasons(self) -> Self:

@@ -1,6 +1,7 @@
 """The kinds of value in a study file, each taken as people type it."""
 
 import datetime
+import os
 import re
 from collections.abc import Iterable
 from pathlib import Path
@@ -16,10 +17,11 @@ from pydantic import (
     ValidationInfo,
 )
 
-from gridcast.conventions import Categories, calendar_month, month_label, month_number, parse_month
+from gridcast.conventions import Categories, calendar_month, month_label, parse_month
 from gridcast.errors import GridcastError, suggest
 
 Item = TypeVar("Item")
+EARLIEST, LATEST = 1700, 2260  # the years that datetime64[ns] holds
 
 
 def _not_boolean(value: Any) -> Any:
@@ -88,14 +90,15 @@ def _in_order(years: tuple[int, int]) -> tuple[int, int]:
     return years
 
 
-Year = Annotated[Whole, Field(ge=1700, le=2260)]  # what datetime64[ns] holds
+Year = Annotated[Whole, Field(ge=EARLIEST, le=LATEST)]
 Years = Annotated[tuple[Year, Year], BeforeValidator(_year_pair), AfterValidator(_in_order)]
 
 
 def _year_and_month(value: Any) -> int:
-    if isinstance(value, datetime.date):
-        return int(month_number(value.year, value.month))
-    return parse_month(str(value))
+    month = parse_month(f"{value:%Y-%m}" if isinstance(value, datetime.date) else str(value))
+    if not EARLIEST <= month // 12 <= LATEST:
+        raise GridcastError(f"The year must lie between {EARLIEST} and {LATEST}.")
+    return month
 
 
 YearMonth = Annotated[int, BeforeValidator(_year_and_month), PlainSerializer(month_label)]
@@ -132,7 +135,8 @@ def beside_study(value: Any, info: ValidationInfo) -> Path:
             f"In {str(value)!r} a backslash was read as an escape. Write the path with /."
         )
     folder: Path = (info.context or {}).get("folder") or Path.cwd()
-    return (folder / Path(str(value).strip().replace("\\", "/")).expanduser()).absolute()
+    typed = os.path.expanduser(str(value).strip().replace("\\", "/"))  # noqa: PTH111 (never raises)
+    return (folder / typed).absolute()
 
 
 File = Annotated[Path, BeforeValidator(beside_study)]

@@ -1,6 +1,6 @@
 """The issue month, and what to do about predictors that have not reached it."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from gridcast.conventions import FEWEST_YEARS, month_in_words, month_label
 from gridcast.errors import GridcastError
@@ -21,9 +21,9 @@ def newest_issue(record: Record) -> int:
     return record.last + stated_delay(record) + waits
 
 
-def delay_at(record: Record, issue: int, notes: list[str]) -> int:
+def delay_at(record: Record, issue: int) -> int:
     """The delay that lets a predictor serve this issue month. Hindcasts get the same one."""
-    name, stated = record.supply.key.partition(".")[2], stated_delay(record)
+    stated = stated_delay(record)
     if record.is_yearly or record.is_dynamical:
         if issue > newest_issue(record):
             raise _ended(record, record.last, issue)
@@ -38,12 +38,17 @@ def delay_at(record: Record, issue: int, notes: list[str]) -> int:
     discontinued = record.supply.entry and record.supply.entry.last == known[-1]
     if delay > stated + (0 if discontinued else MONTHS_LATE):
         raise _ended(record, int(known[-1]), issue)
-    if delay > stated:
-        notes.append(
-            f"The predictor {name} has values to {month_in_words(int(known[-1]))}, so it is used "
-            f"with a delay of {delay} month{'s' * (delay > 1)}, in the hindcasts too."
-        )
     return delay
+
+
+def delay_notes(raised: Mapping[str, int], issue: int) -> list[str]:
+    """What to tell of the predictors whose delays are longer than the study says."""
+    return [
+        f"Values end in {month_in_words(issue - delay)} for "
+        f"{', '.join(name for name in raised if raised[name] == delay)}, so a delay of {delay} "
+        f"month{'s' * (delay > 1)} applies, in the hindcasts too."
+        for delay in sorted(set(raised.values()))
+    ]
 
 
 def _ended(record: Record, last: int, issue: int) -> GridcastError:

@@ -87,12 +87,15 @@ def load_inputs(study: Study, offline: bool = False, stage: Stage = "forecast") 
                 records[name] = Record.of(supply, _open_predictor(supply, source))
                 freshness.check_overlap(records[name], observed.first, observed.last)
     issue = _issue(study, observed, seasons, list(records.values()), stage)
-    predictors = {}
+    predictors, raised = {}, {}
     for name, record in records.items():
         source = study.predictors[name]
         with at(study, record.supply.key):
-            delay = freshness.delay_at(record, issue, notes)
+            delay = freshness.delay_at(record, issue)
+        if delay > freshness.stated_delay(record):
+            raised[name] = delay
         predictors[name] = Predictor(record.values, delay, source.windows, source.patterns)
+    notes += freshness.delay_notes(raised, issue)
     leads = _leads(study, observed, seasons, issue)
 
     used = [*observed.records, *records.values()]

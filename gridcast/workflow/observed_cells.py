@@ -1,0 +1,168 @@
+"""Opening each observed variable, and bringing it to the rain's cells."""
+
+import numpy as np
+import xarray as xr
+
+from gridcast.conventions import month_in_words, month_numbers
+from gridcast.errors import GridcastError
+from gridcast.grid.boxes import Box, cell_edges, cut_box
+from gridcast.grid.continuation import continue_record
+from gridcast.grid.regrid import regrid
+from gridcast.io.open import open_static
+from gridcast.study.schema import Study
+from gridcast.workflow.records import Record
+from gridcast.workflow.sources import Supply, at
+
+_MARGIN = 3.0
+"""Degrees read around a region, which takes in every cell that touches it on grids up to 6."""
+
+_TARGETS = ("observations.precipitation", "observations.index")
+_AMOUNTS = ("precipitation", "pet")
+_QUANTITY = {"tmin": "temperature", "tmax": "temperature", "index": None}
+
+Years = tuple[int, int]
+
+
+class ObservationReader:
+    """Reads only the window around the region, and gathers notes for the user."""
+
+    def __init__(self, study: Study, supplies: dict[str, Supply], outline: Box | None) -> None:
+        self.study, self.supplies, self.outline = study, supplies, outline
+        self.notes: list[str] = []
+        self.window = _padded(study.region.box or outline)
+
+    def chain(self, name: str) -> list[Record]:
+        """A variable's record, and those that each run on beyond the one before."""
+        key = f"observations.{name}"
+        chain: list[Record] = []
+        for supply in self.supplies.values():
+            if (supply.key == key or supply.key.startswith(f"{key}.")) and supply.files:
+                with at(self.study, supply.key):
+                    values = self._open(name, supply)
+                    if supply.key in _TARGETS:
+                        values = self.trimmed(values)
+                        self.window = self.window or _padded(_extent(values))
+                    record = Record.of(supply, values)
+                if not chain or record.last > chain[-1].last:
+                    chain.append(record)
+        return chain
+
+    def _open(self, name: str, supply: Supply) -> xr.DataArray:
+        quantity = _QUANTITY.get(name, name)
+        usual_name = name if name in ("tmin", "tmax") else None
+        try:
+            values = supply.open(quantity, supply.source.box or self.window, usual_name)
+        except GridcastError:
+            if self.window is None or self.study.region.box:
+                raise
+            values = supply.open(quantity, supply.source.box, usual_name)
+            if "lon" in values.coords:
+                raise  # only places without coordinates may ignore the boundary
+        if "issue" in values.dims:
+            raise GridcastError("This is a model's forecast. Move it to [predictors].")
+        if "level" in values.dims:
+            raise GridcastError("It has several levels. Choose one, such as level = 1000.")
+        if (lat := getattr(supply.source, "lat", None)) is not None:
+            if "lat" in values.dims or values.sizes.get("place", 1) > 1:
+                raise GridcastError("lat is for a single series, and this has several. Remove it.")
+            values = values.assign_coords(lat=("place", [lat]) if "place" in values.dims else lat)
+        if years := self.study.observations.years:
+            held = month_numbers(values["time"]) // 12
+            if held[-1] < years[0] or held[0] > years[1]:
+                raise GridcastError(
+                    f"{supply.title} covers {held[0]}-{held[-1]}, and observations.years is "
+                    f"{years[0]}-{years[1]}. Change the years."
+                )
+            values = values.sel(time=slice(str(years[0]), str(years[1])))
+        return values
+
+    def trimmed(self, values: xr.DataArray) -> xr.DataArray:
+        """Only the cells in the region's box, or those that reach into its boundary's box."""
+        if self.study.region.box:
+            return cut_box(values, self.study.region.box)
+        if self.outline is None or "lat" not in values.dims:
+            return values
+        widths = (np.diff(cell_edges(values[axis].to_numpy())).max() for axis in ("lon", "lat"))
+        return cut_box(values, _padded(self.outline, *(width / 2 - 1e-3 for width in widths)))
+
+    def joined(
+        self, name: str, chain: list[Record], like: xr.DataArray, calibration: Years
+    ) -> xr.DataArray:
+        parts = []
+        for record in chain:
+            with at(self.study, record.supply.key):
+                if record.values.attrs.get("season_months") != like.attrs.get("season_months"):
+                    raise GridcastError(
+                        f"{record.supply.title} and the rain must both be monthly, or both be "
+                        "of one season. Use such files."
+                    )
+                values = record.values.reindex(time=like["time"])
+                title = record.supply.title
+                parts.append(self._on_cells(values, like, name in _AMOUNTS, title, tell=not parts))
+        values, own = parts[0], chain[0]
+        years = calibration[0], min(calibration[1], own.last // 12)
+        for before, record, sequel in zip(chain, chain[1:], parts[1:], strict=False):
+            values = continue_record(values, sequel, before.last, years, name in _AMOUNTS)
+            self.notes.append(
+                f"{before.supply.title} ends in {month_in_words(before.last)}. Later months come "
+                f"from {record.supply.title}, matched to each cell's climate of "
+                f"{years[0]}-{years[1]}. They hold no detail finer than that source's, and scores "
+                "for those years are measured against them."
+            )
+        values.attrs = {key: value for key, value in own.values.attrs.items() if key != "notes"}
+        return values
+
+    def elevation(self, like: xr.DataArray) -> xr.DataArray:
+        supply = self.supplies["observations.elevation"]
+        with at(self.study, supply.key):
+            values = open_static(supply.files, supply.setting("variable"), self.window)
+            return self._on_cells(values, like, True, supply.title)
+
+    def _on_cells(
+        self,
+        values: xr.DataArray,
+        like: xr.DataArray,
+        conservative: bool,
+        title: str,
+        tell: bool = True,
+    ) -> xr.DataArray:
+        """`values` at the cells of `like`, with the coordinates of `like`."""
+        if "lat" in values.dims and _holds_grid(values, like):
+            values = values.sel(lat=like["lat"], lon=like["lon"], method="nearest")
+        else:
+            if "lat" in values.dims and tell:
+                method = "by area" if conservative else "by interpolation"
+                self.notes.append(f"{title} is put on the rain's cells {method}.")
+            values = regrid(values.rename(title), like, conservative)
+        return values.assign_coords(like.drop_vars("time").coords)
+
+
+def _holds_grid(values: xr.DataArray, like: xr.DataArray) -> bool:
+    """Whether the cells of `like` are a block of the cells of `values`."""
+    if "lat" not in like.dims:
+        return False
+    for axis in ("lat", "lon"):
+        own, wanted = values[axis].to_numpy(), like[axis].to_numpy()
+        start = np.abs(own - wanted[0]).argmin()
+        block = own[start : start + len(wanted)]
+        if len(block) < len(wanted) or np.abs(block - wanted).max() > 1e-4:
+            return False
+    return True
+
+
+def _extent(values: xr.DataArray) -> Box | None:
+    if "lat" not in values.coords or "lon" not in values.coords:
+        return None
+    box = [
+        float(end) for axis in ("lon", "lat") for end in (values[axis].min(), values[axis].max())
+    ]
+    return box if np.isfinite(box).all() else None
+
+
+def _padded(box: Box | None, across: float = _MARGIN, up: float = _MARGIN) -> Box | None:
+    if box is None:
+        return None
+    west, east, south, north = map(float, box)
+    east += 360 * (east < west)
+    across = min(across, (360 - east + west) / 2)
+    return west - across, east + across, max(south - up, -90), min(north + up, 90)

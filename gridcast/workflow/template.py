@@ -1,0 +1,130 @@
+"""A commented study to start from, for any country, polygon file or box."""
+
+import json
+import math
+import os
+from pathlib import Path
+
+from gridcast.errors import GridcastError
+from gridcast.grid.shapes import box_around, load_boundary
+from gridcast.io.atomic import atomic
+from gridcast.study.load import ready_studies
+from gridcast.study.schema import Region
+
+_RABI_AND_KHARIF = ("Pakistan", "India", "Bangladesh")
+_REACH = (50, 25)
+"""Degrees of longitude and latitude around the region in which predictors are sought."""
+
+_TEMPLATE = """\
+# `gridcast fetch` downloads this study's data, `gridcast check` shows what was understood, and
+# `gridcast run` forecasts. Paths start at this file's folder. Only [observations] is required.
+title = {title}
+
+[region]
+{region}
+# zones = {{ path = "districts.geojson", name = "DISTRICT" }}
+# weights = {{ path = "cropland.tif" }}  # count cropland or people in place of land
+
+[observations]
+# `gridcast catalog` lists the sources. Where the 0.5 degree rain has stopped being updated,
+# coarser grids of the same analysis carry it on, and the results say so.
+precipitation = {{ source = "precl", continued_by = [
+    {{ source = "precl-1deg" }},
+    {{ source = "precl-coarse" }},
+] }}
+temperature = {{ source = "ghcn-cams" }}
+# For your own grids or station tables, write instead:
+# precipitation = {{ path = "rain.nc", variable = "pr" }}
+
+[index]
+name = "spei"  # or "spi", which needs rain alone; "edi"; "spti"
+calibration = [1991, 2020]  # the years that define normal
+# categories = {{ moderate = -1.0, severe = -1.5, extreme = -2.0 }}
+
+[seasons]
+# Set these to the region's rainy or growing seasons. A season belongs to the year in which it ends.
+{seasons[0]} = {{ first = "nov", last = "apr" }}
+{seasons[1]} = {{ first = "may", last = "oct" }}
+
+[predictors]
+# Boxes are [west, east, south, north], and levels are in hPa.
+humidity = {{ source = "core-spfh", level = 850, box = {domain} }}
+temperature = {{ source = "core-tmp", level = 850, box = {domain} }}
+eastward_wind = {{ source = "core-ugrd", level = 850, box = {domain} }}
+northward_wind = {{ source = "core-vgrd", level = 850, box = {domain} }}
+pressure = {{ source = "core-mslet", box = {domain} }}
+sst = {{ source = "ersst", box = [0, 360, -30, 30] }}
+nino34 = {{ source = "nino34" }}
+dipole = {{ source = "dmi" }}
+west_pacific_gradient = {{ source = "wpg" }}
+# nao = {{ source = "nao", delay = 1 }}  # arrives a month late; hindcasts honour that too
+
+[selection]
+method = "svm-rfe"  # or "gamma", "svm-rfe+gamma", "correlation", "transinformation"
+candidates = 60  # left after screening
+keep = 6
+
+[forecast]
+# models = ["svm", "ann", "knn"]  # default: all; the baselines always run
+# issue = "2020-10"  # the last month that may be used; default: the last month observed
+
+[hindcast]
+leads = [6, 3]  # months from the issue month to the season's end
+scheme = "blocks"  # or "forward", which trains on earlier years only
+# years = [1981, 2020]  # the years scored; default: all
+
+[bulletin]
+# organisation = "Your service"
+# logo = "logo.png"
+"""
+
+
+def write_template(
+    path: Path, region: str | None = None, box: tuple[float, float, float, float] | None = None
+) -> None:
+    """Write a study for a country, a polygon file or a box. An existing file is left alone."""
+    if path.exists():
+        raise GridcastError(f"{path} exists already. Name another file with --out.")
+    if not region and not box:
+        raise GridcastError(
+            "Name a country, as in `gridcast init kenya`, or give --box WEST EAST SOUTH NORTH."
+        )
+    if region and "-" in region and not box and (ready := ready_studies().get(region.lower())):
+        text = ready.read_text(encoding="utf-8")
+    else:
+        text = _filled(path, region, box)
+    with atomic(path) as partial:
+        partial.write_text(text, encoding="utf-8")
+
+
+def _filled(path: Path, region: str | None, box: tuple[float, ...] | None) -> str:
+    lines, name = [], ""
+    if region:
+        boundary = load_boundary(region)
+        name = written = boundary.name
+        if Path(region).is_file():
+            written = Path(os.path.relpath(region, path.parent)).as_posix()
+        lines.append(f"boundary = {_quoted(written)}  # a country, or a file of polygons")
+    if box:
+        Region.checked({"box": box}, Path("--box"))
+        lines.append(f"box = {list(box)}  # west, east, south, north")
+    west, east, south, north = box or box_around(boundary.geometry)
+    width = min((east - west) % 360 or 360, 360 - 2 * _REACH[0] - 2) + 2 * _REACH[0]
+    west = (math.floor(west - _REACH[0]) + 180) % 360 - 180
+    west -= 360 * (west + width > 359)
+    domain = [
+        west,
+        west + math.ceil(width) + 1,
+        max(math.floor(south - _REACH[1]), -85),
+        min(math.ceil(north + _REACH[1]), 85),
+    ]
+    return _TEMPLATE.format(
+        title=_quoted(f"{name} drought outlook" if name else "Drought outlook"),
+        region="\n".join(lines),
+        seasons=("rabi", "kharif") if name in _RABI_AND_KHARIF else ("nov-apr", "may-oct"),
+        domain=domain,
+    )
+
+
+def _quoted(text: str) -> str:
+    return json.dumps(text, ensure_ascii=False)  # TOML's strings take JSON's escapes

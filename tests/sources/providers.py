@@ -1,0 +1,196 @@
+"""A server on loopback, and small synthetic files in the providers' layouts for it to serve."""
+
+import gzip
+import re
+import threading
+import zlib
+from collections import defaultdict
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import eccodes
+import numpy as np
+import xarray as xr
+
+from gridcast.conventions import month_number, month_stamps
+from gridcast.study.catalog import load_catalog
+from gridcast.workflow.sources import this_month
+from gridcast.workflow.synthetic_climate import SyntheticClimate
+
+ERROR_PAGE = b"\n<!DOCTYPE html><html><body>The service is down for maintenance.</body></html>"
+
+
+class Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
+    def do_GET(self):
+        url = "https:/" + self.path
+        faults, body = self.server.faults[url], self.server.files.get(url)
+        fault = faults.pop(0) if faults else None
+        if isinstance(fault, int) or body is None:
+            return self.send(url, fault or 404, ERROR_PAGE, {"Retry-After": "7"})
+        if fault == "page":
+            return self.send(url, 200, ERROR_PAGE, {"Content-Type": "text/html"})
+        headers = {"ETag": f'"{zlib.crc32(body)}"'}
+        if self.headers["If-None-Match"] == headers["ETag"] and fault != "plain":
+            return self.send(url, 304, b"", headers)
+        status, wanted = 200, re.fullmatch(r"bytes=(\d+)-(\d*)", self.headers["Range"] or "")
+        if wanted and fault != "plain" and self.headers["If-Range"] in (None, headers["ETag"]):
+            start, end = int(wanted[1]), int(wanted[2] or len(body) - 1)
+            headers["Content-Range"] = f"bytes {start}-{end}/{len(body)}"
+            status, body = 206 if start < len(body) else 416, body[start : end + 1]
+        self.send(url, status, body, headers, cut=fault == "cut")
+
+    def send(self, url, status, body, headers, cut=False):
+        sent = body[: len(body) // 2] if cut else body
+        self.server.log.append((url, status, len(sent)))
+        self.send_response(status)
+        for name, value in (headers | {"Content-Length": len(body)}).items():
+            self.send_header(name, str(value))
+        self.end_headers()
+        self.wfile.write(sent)
+        self.close_connection = cut
+
+    def log_message(self, *arguments):
+        pass
+
+
+class Server(ThreadingHTTPServer):
+    """Serves `files` by their providers' addresses, after each address's `faults`.
+
+    A fault is an HTTP status, "cut" (half the body), "page" (HTML with status 200) or "plain"
+    (ranges and conditions are ignored).
+    """
+
+    block_on_close = False
+
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), Handler)
+        self.files, self.faults, self.log = {}, defaultdict(list), []
+        self.address = f"http://127.0.0.1:{self.server_port}"
+        threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
+
+    def handle_error(self, request, client_address):
+        pass  # clients hang up on bodies that they do not want
+
+    def stop(self):
+        self.shutdown()
+        self.server_close()
+
+
+def psl_file(name, units, values, months, lat, lon, levels=None):
+    """NetCDF as NOAA PSL writes it: north first, hours since 1800, its own missing value."""
+    coords = {"time": month_stamps(months), "lat": lat.astype("f4"), "lon": lon.astype("f4")}
+    data = xr.DataArray(values.astype("f4"), coords, attrs={"units": units}).sortby("lat", False)
+    if levels:
+        level = xr.DataArray(np.array(levels, "f4"), dims="level", attrs={"units": "millibar"})
+        data = (data * (level / 850)).assign_coords(level=level).transpose("time", "level", ...)
+    encoding = {
+        name: {"_FillValue": None, "missing_value": np.float32(-9.96921e36)},
+        "time": {"units": "hours since 1800-01-01 00:00:0.0", "dtype": "f8"},
+    }
+    dataset = data.assign_attrs(units=units).to_dataset(name=name)
+    return bytes(dataset.to_netcdf(engine="netcdf4", format="NETCDF4_CLASSIC", encoding=encoding))
+
+
+def cru_file(name, units, values, months, lat, lon):
+    """Gzipped classic NetCDF, stamped mid-month, with a count of stations beside the values."""
+    coords = {"time": month_stamps(months) + np.timedelta64(15, "D"), "lat": lat, "lon": lon}
+    data = xr.DataArray(values.astype("f4"), coords, attrs={"units": units})
+    dataset = xr.Dataset({name: data, "stn": xr.ones_like(data, "i4").drop_attrs()})
+    encoding = {name: {"_FillValue": 9.96921e36}, "time": {"units": "days since 1900-1-1"}}
+    return gzip.compress(bytes(dataset.to_netcdf(engine="scipy", encoding=encoding)), 1)
+
+
+class Core:
+    """CORe's monthly GRIB2 files and their indexes, on a coarser Gaussian grid."""
+
+    def __init__(self):
+        self.handle = eccodes.codes_grib_new_from_samples("regular_gg_pl_grib2")
+        eccodes.codes_set(self.handle, "bitsPerValue", 12)
+        self.lat = eccodes.codes_get_array(self.handle, "distinctLatitudes")
+        self.lat = np.sort(self.lat)[::-1]
+        self.lon = eccodes.codes_get_array(self.handle, "distinctLongitudes")
+
+    def message(self, values):
+        eccodes.codes_set_values(self.handle, values.ravel())
+        return eccodes.codes_get_message(self.handle)
+
+    def pair(self, first, second):
+        """Two fields in one message, as NCEP packs the winds."""
+        whole, other = self.message(first), self.message(second)
+        body = whole[16:-4] + other[eccodes.codes_get(self.handle, "offsetSection4") :]
+        return whole[:8] + (16 + len(body)).to_bytes(8, "big") + body
+
+    def files(self, month, spfh, tmp, ugrd, vgrd, mslet):
+        mean, stamp = "248@3 hour ave(anl),missing=0", f"{month // 12}{month % 12 + 1:02d}"
+        decoy = self.message(tmp + 50)
+        records = [
+            ([f"TMP:500 mb:{mean}"], decoy),
+            (["TMP:850 mb:248@3 hour max(anl),missing=0"], decoy),
+            ([f"TMP:850 mb:{mean}"], self.message(tmp)),
+            ([f"SPFH:850 mb:{mean}"], self.message(spfh)),
+            ([f"UGRD:850 mb:{mean}", f"VGRD:850 mb:{mean}"], self.pair(ugrd, vgrd)),
+            ([f"MSLET:mean sea level:{mean}"], self.message(mslet)),
+        ]
+        index, content = "", b""
+        for number, (fields, message) in enumerate(records, start=1):
+            for part, field in enumerate(fields, start=1):
+                label = f"{number}.{part}" if len(fields) > 1 else number
+                index += f"{label}:{len(content)}:d={stamp}0100:{field}:ens mean\n"
+            content += message
+        stem = "https://storage.googleapis.com/noaa-nws-ncep-core/grib/month/pgb"
+        stem += f"/{month // 12}/pgb.{stamp}"
+        return {f"{stem}.grb": content, f"{stem}.idx": index.encode()}
+
+
+def _land(step):
+    return np.arange(20 + step / 2, 42, step), np.arange(56 + step / 2, 82, step)
+
+
+def _sst(climate):
+    lat, lon = np.arange(-30.0, 31, 10), np.arange(0.0, 360, 10)
+    values = climate.sea_surface(lat, np.minimum(lon, 290))
+    return psl_file("sst", "degC", values, climate.months, lat, lon)
+
+
+def live_files(core_first):
+    """What `pakistan` reads. The fine rain ends in 2012 and the next in 2020, and CORe is late."""
+    catalog, months = load_catalog(), np.arange(month_number(1988, 1), this_month())
+    climate = SyntheticClimate(months, 1)
+    days = xr.DataArray(month_stamps(months)).dt.days_in_month.to_numpy()[:, None, None]
+    files = {catalog["ersst"].url: _sst(climate)}
+    for name, step, end in (("precl", 3, 2012), ("precl-1deg", 4, 2020), ("precl-coarse", 5, 9999)):
+        rain = climate.rain(*_land(step)) / days
+        rain[months // 12 > end] = np.nan  # the time axis runs on
+        files[catalog[name].url] = psl_file("precip", "mm/day", rain, months, *_land(step))
+    heat = climate.temperature(*_land(3)) + 273.15
+    files[catalog["ghcn-cams"].url] = psl_file("air", "degK", heat, months, *_land(3))
+
+    core = Core()
+    recent = SyntheticClimate(np.arange(core_first, months[-1]), 1)
+    air = recent.atmosphere(core.lat.clip(-40, 60), np.minimum(core.lon, 290))
+    for step, month in enumerate(recent.months):
+        humidity, heat, east, north, pressure = (field[step] for field in air.values())
+        files |= core.files(month, humidity / 1e4, heat + 273.15, east, north, pressure * 100)
+    return files
+
+
+def historical_files():
+    """What `pakistan-ncep` reads."""
+    catalog, months = load_catalog(), np.arange(month_number(1948, 1), month_number(2020, 1))
+    climate = SyntheticClimate(months, 2)
+    files = {
+        "ersst": _sst(climate),
+        "gpcc": psl_file("precip", "mm", climate.rain(*_land(3)), months, *_land(3)),
+        "cru-tmp": cru_file(
+            "tmp", "degrees Celsius", climate.temperature(*_land(4)), months, *_land(4)
+        ),
+    }
+    lat, lon = np.arange(-20.0, 61, 20), np.arange(0.0, 360, 20)
+    fields = climate.atmosphere(lat, np.minimum(lon, 290)).values()
+    units = {"rhum": "%", "air": "degC", "uwnd": "m/s", "vwnd": "m/s", "slp": "millibars"}
+    for (name, unit), values in zip(units.items(), fields, strict=True):
+        levels = None if name == "slp" else [850, 500]
+        files[f"ncep-r1-{name}"] = psl_file(name, unit, values, months, lat, lon, levels)
+    return {catalog[name].url: content for name, content in files.items()}
