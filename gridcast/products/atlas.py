@@ -7,7 +7,6 @@ from gridcast.conventions import month_in_words, variable_name
 from gridcast.io.text import file_stem
 from gridcast.products import scales, style, words
 from gridcast.products.changes import Change
-from gridcast.products.geotiff import write_geotiff
 from gridcast.products.ground import Ground
 from gridcast.products.maps import Layer
 from gridcast.products.results import Outlook, Results
@@ -124,15 +123,10 @@ def _as_list(labels: list[str], values: list[xr.DataArray]) -> xr.DataArray:
 def _both(press: Press, stem: str, layer: Layer, title: str, subtitle: str, notes: str) -> None:
     """The picture and, on a grid, its GeoTIFF."""
     press.map(stem, layer, title, subtitle, notes)
-    results = press.results
-    if results.ground.kind != "grid":
+    if press.results.ground.kind != "grid":
         return
-    about = ". ".join(filter(None, (style.cautions(results.run), title, subtitle)))
-    tags = {key: "yes" if results.run[key] else "no" for key in ("synthetic", "raw")}
-    tags |= {"study": results.run["title"], "issue": results.run["issue"], "notes": notes}
-    rasters = {stem: (layer.values, about)}
+    values = layer.values if layer.judged is None else layer.values.where(layer.judged == 1)
+    press.raster(stem, values, f"{title}. {subtitle}", notes)
     if stem.endswith("-skill") and layer.shown is not None:
-        rasters[f"{stem}_shown"] = layer.shown.where(layer.values.notnull()), f"{about}. 1 is shown"
-    for name, (values, text) in rasters.items():
-        values = values if layer.judged is None else values.where(layer.judged == 1)
-        press.written.append(write_geotiff(values, press.folder / f"{name}.tif", text, tags))
+        about = f"{title}: 1 where skill is shown. {subtitle}"
+        press.raster(f"{stem}_shown", layer.shown.where(values.notnull()), about, notes)

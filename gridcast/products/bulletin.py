@@ -107,18 +107,17 @@ def _season(
         "ends": month_label(outlook.end),
         "timing": words.timing(outlook),
         "verdict": words.verdict(results, outlook),
-        "skilful": words.has_skill(results, outlook),
         "likely": words.likely(results, outlook),
         "trust": words.trust(results, outlook),
         "headline": shown(next(chances)),
-        "maps": shown(*chances, "expected", "skill", "history"),
+        "maps": shown(*chances, "expected"),
         "table": tables.outlook_table(results, outlook, change),
         "change": change and _change_in_words(results, outlook, change),
         "change_maps": shown("change"),
-        "record": shown("hindcast", "models", "reliability_roc", "skill_by_lead"),
+        "record": shown("history", "hindcast", "models", "reliability_roc", "skill_by_lead"),
         "models": tables.models_table(results, outlook),
         "coverage": _coverage_in_words(results, outlook),
-        "drivers": shown("predictors", "selection"),
+        "drivers": shown("selection", "skill", "predictors"),
         "analogues": years and words.listed(years),
         "flags": results.run["flags"].get(outlook.season.name, {}),
     }
@@ -170,6 +169,7 @@ def _coverage_in_words(results: Results, outlook: Outlook) -> str:
     rows = pick(table, zone=WHOLE_REGION, season=outlook.season.name, lead=outlook.lead)
     rows = pick(rows, model=results.headline, category=results.drought).dropna(subset="coverage")
     return "".join(
-        f"The 80% range held the observed share in {100 * row.coverage:.0f}% of {row.years} hindcasts."
+        f"In {row.years} hindcasts, the 80% range held the observed share "
+        f"{100 * row.coverage:.0f}% of the time."
         for row in rows.itertuples()
     )

@@ -80,7 +80,7 @@ def draw_track_record(press: Press, outlook: Outlook) -> None:
         plot(skill, season, lead, models=models, ax=ax, titled=False)
     press.print(f"{outlook.stem}-reliability_roc", sheet)
 
-    if int((skill["years"].sel(season=season, model=results.headline) > 0).sum()) > 1:
+    if (skill["years"].sel(season=season, model=results.headline).to_numpy() > 0).sum() > 1:
         models = [results.headline, "trend", "esp", "persistence"]
         subtitle = "ESP uses the months already observed and no predictor"
         sheet = press.sheet(f"{name}: skill by lead", subtitle, 2.35, intervals)

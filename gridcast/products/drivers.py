@@ -5,12 +5,12 @@ import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 
+from gridcast.grid.shapes import NATURAL_EARTH, Box
 from gridcast.io.text import file_stem
 from gridcast.products import painting, scales, style
-from gridcast.products.geotiff import write_geotiff
 from gridcast.products.ground import Ground
 from gridcast.products.results import Outlook
-from gridcast.products.sheet import INNER, Press
+from gridcast.products.sheet import INNER, MARGIN, Press
 
 _MOST_FIELDS = 6
 _MOST_BARS = 16
@@ -42,7 +42,7 @@ def _is_field(data: xr.Dataset) -> bool:
 
 
 def _draw_selection(press: Press, outlook: Outlook, root: xr.Dataset) -> None:
-    names = [name for name in ("selected", "importance") if name in root and root[name].max() > 0]
+    names = [name for name in ("selected", "importance") if name in root and (root[name].values > 0).any()]
     if not names:
         return
     table = root[names].reset_coords(drop=True).to_dataframe().fillna(0)
@@ -69,51 +69,50 @@ def _draw_selection(press: Press, outlook: Outlook, root: xr.Dataset) -> None:
 
 def _draw_fields(press: Press, outlook: Outlook, fields: dict[str, xr.Dataset]) -> None:
     results = press.results
-    ranked = sorted(
-        fields, key=lambda name: -float(fields[name].get("selected", xr.DataArray(0)).sum())
-    )
-    shown = ranked[:_MOST_FIELDS]
-    across = 1 if len(shown) == 1 else 2
-    width = (INNER - _GAP * (across - 1)) / across
-    aspect = np.clip(
-        np.median([Ground(fields[n]["correlation"], shape=(0.4, 0.8)).aspect for n in shown]),
-        0.4,
-        0.8,
-    )
-    pitch = width * aspect + 0.24
-    body = pitch * -(-len(shown) // across)
+    chosen = {name: float(np.nansum(np.asarray(data.get("selected", 0)))) for name, data in fields.items()}
+    shown = sorted(fields, key=lambda name: -chosen[name])[:_MOST_FIELDS]
+    panels = _panels({name: fields[name]["correlation"] for name in shown})
+    body = max(down + height for _, (_, down, _, height) in panels.values())
     title = f"{outlook.drawn_season} {outlook.year}: where the predictors matter"
-    subtitle = f"Each field before the issue month, against the region's {results.index}"
+    subtitle = f"Each field up to the issue month, against the region's {results.index}"
     notes = "Where it is brown, high values go with drought. Larger dots were chosen more often."
-    if len(ranked) > len(shown):
-        notes += f" The {len(shown)} most chosen of {len(ranked)} fields."
-    sheet = press.sheet(
-        title, subtitle, body + painting.KEY_HEIGHT, f"{notes} Coasts: Natural Earth."
-    )
+    if len(fields) > len(shown):
+        notes += f" The {len(shown)} most chosen of {len(fields)} fields."
+    notes += f" Coasts: {NATURAL_EARTH}."
+    sheet = press.sheet(title, subtitle, body + painting.KEY_HEIGHT, notes)
     scale = scales.correlation_scale()
-    for number, name in enumerate(shown):
-        data, (row, column) = fields[name], divmod(number, across)
-        ground = Ground(data["correlation"], shape=(aspect, aspect), borders=False)
-        left, down = column * (width + _GAP), row * pitch
-        label = style.plain(name, f"Predictor {number + 1}", 36)
-        sheet.write(
-            _GAP + left, sheet.top + down + 0.17, label, size=8, weight="bold", color=style.INK
-        )
-        ax = sheet.axes(
-            left, down + 0.22, width, pitch - 0.24, projection=painting.projection(ground)
-        )
-        _draw_field(ax, ground, data, scale)
-        about = ". ".join(
-            filter(None, (style.cautions(results.run), title, f"Correlation of {name}"))
-        )
-        path = press.folder / f"{outlook.stem}-correlation-{file_stem(name)}.tif"
-        tags = {"synthetic": "yes" if results.run["synthetic"] else "no"}
-        press.written.append(write_geotiff(data["correlation"], path, about, tags))
+    for number, (name, (ground, box)) in enumerate(panels.items(), start=1):
+        label = style.plain(name, f"Predictor {number}", 36)
+        at = MARGIN + box[0], sheet.top + box[1] - 0.05
+        sheet.write(*at, label, size=8, weight="bold", color=style.INK)
+        ax = sheet.axes(*box, projection=painting.projection(ground))
+        _draw_field(ax, ground, fields[name], scale)
     key = sheet.axes(0, 0, INNER, body)
     key.set_axis_off()
     extras = {"Could be chance": "hatch", "Chosen": "dot", "No data": scales.NO_DATA}
     painting.paint_key(key, scale, extras)
     press.print(f"{outlook.stem}-predictors", sheet)
+    for name, data in fields.items():
+        stem = f"{outlook.stem}-correlation-{file_stem(name)}"
+        press.raster(stem, data["correlation"], f"{title}. Correlation of {name}", subtitle)
+
+
+def _panels(fields: dict[str, xr.DataArray]) -> dict[str, tuple[Ground, Box]]:
+    """Each field's ground and its left, top, width and height: two to a row unless it is wide."""
+    aspects = {name: Ground(field, shape=(0.2, 0.8)).aspect for name, field in fields.items()}
+    narrow = [name for name in fields if aspects[name] > 0.42]
+    rows = [[name] for name in fields if name not in narrow]
+    rows += [narrow[first : first + 2] for first in range(0, len(narrow), 2)]
+    panels, down = {}, 0.14
+    for row in rows:
+        aspect = max(aspects[name] for name in row)
+        halved = len(row) == 2 or (len(rows) > 1 and row[0] in narrow)
+        width = (INNER - _GAP) / 2 if halved else INNER
+        for column, name in enumerate(row):
+            ground = Ground(fields[name], shape=(aspect, aspect), borders=False)
+            panels[name] = ground, (column * (width + _GAP), down, width, width * ground.aspect)
+        down += width * aspect + 0.24
+    return panels
 
 
 def _draw_field(ax: Axes, ground: Ground, data: xr.Dataset, scale: scales.Scale) -> None:

@@ -44,7 +44,7 @@ class Ground:
             self.lat, self.lon = grid_axes(like)
         elif all(named):
             self.kind = "zones"
-        elif located and np.isfinite(like["lat"] + like["lon"]).all():
+        elif located and np.isfinite((like["lat"] + like["lon"]).to_numpy()).all():
             self.kind = "points"
         else:
             self.kind = "list"
@@ -70,8 +70,8 @@ class Ground:
         west, east, south, north = self._occupied
         squeeze = self.squeeze
         width, height = (east - west) * squeeze, north - south
-        margin = 0.07 if self.kind == "points" else 0.03 if self.boundary or self.zones else 0.015
-        margin = max(width, height) * margin or 4
+        margin = 0.07 if self.kind == "points" else 0.03 * self.borders
+        margin = max(width, height) * margin if width or height else 4
         width, height = width + 2 * margin, height + 2 * margin
         width, height = max(width, height / self.shape[1]), max(height, width * self.shape[0])
         half, x, y = min(width / squeeze, 360) / 2, (west + east) / 2, (south + north) / 2

@@ -200,7 +200,7 @@ def _scale_for(
     label = str(data.attrs.get("long_name", name))
     label = label[:1].upper() + label[1:]
     if kind == "probability":
-        if data.max() > 1.001:
+        if (data.to_numpy() > 1.001).any():
             raise GridcastError("Probabilities run from 0 to 1. Divide percentages by 100.")
         normal = normal or _normal(data, categories)
         if normal is not None:

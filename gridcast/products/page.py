@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import jinja2
+import numpy as np
 from PIL import Image
 
 from gridcast.io.atomic import atomic
@@ -44,7 +45,11 @@ def picture(source: Path | Image.Image) -> str:
         with Image.open(source) as opened:
             source = opened.convert("RGB")
     buffer = io.BytesIO()
-    source.quantize(255, Image.Quantize.FASTOCTREE).save(buffer, "png", compress_level=5)
+    few = source.quantize(255, Image.Quantize.FASTOCTREE)
+    palette = np.reshape(few.getpalette() or [], (-1, 3))
+    palette[palette.min(axis=1) > 248] = 255  # the paper, which averaging has tinted
+    few.putpalette(palette.ravel().tolist())
+    few.save(buffer, "png", compress_level=5)
     return data_uri(buffer.getvalue(), "image/png")
 
 

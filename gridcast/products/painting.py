@@ -24,13 +24,14 @@ MISSING, UNJUDGED = -1, -2
 KEY_HEIGHT = 0.82
 _MOST_ROWS = 600  # more cells than this across are finer than print
 _MOST_LABELS = 16
+_DEGREES = ccrs.PlateCarree()
 _HATCH: dict[str, Any] = {"hatch": "////", "edgecolor": "#59616999", "linewidth": 0}
 
 
 def projection(ground: Ground) -> ccrs.PlateCarree:
     """Plain longitude and latitude, turned if the date line would cut the map."""
     west, east = ground.extent[:2]
-    return ccrs.PlateCarree(0 if west >= -180 and east <= 180 else (west + east) / 2)
+    return _DEGREES if west >= -180 and east <= 180 else ccrs.PlateCarree((west + east) / 2)
 
 
 def palette(scale: Scale) -> Array:
@@ -95,7 +96,6 @@ def paint_map(
     add(outline, 3, fill=False, edgecolor=INK, linewidth=0.8)
     if labels:
         _label_names(ax, ground, degrees)
-    _frame(ax, ground)
     _label_degrees(ax, ground, degrees)
     return degrees
 
@@ -159,13 +159,14 @@ def _frame(ax: Any, ground: Ground) -> Transform:
     for spine in ax.spines.values():
         spine.set(edgecolor=MUTED, linewidth=0.6)
     if system is not None and not isinstance(system, ccrs.PlateCarree):
-        ax.set_extent(ground.extent, ccrs.PlateCarree())
-        return ccrs.PlateCarree()._as_mpl_transform(ax)
-    middle = float(system.proj4_params.get("lon_0", 0)) if system else 0.0
-    if system:
-        middle += 360 * round(((west + east) / 2 - middle) / 360)
-    else:
+        ax.set_extent(ground.extent, _DEGREES)
+        return _DEGREES._as_mpl_transform(ax)
+    middle = 0.0
+    if system is None:
         ax.set(xticks=[], yticks=[])
+    else:
+        centre = (west + east) / 2
+        middle = round(centre - system.transform_point(centre, 0, _DEGREES)[0], 6)
     ax.set(xlim=(west - middle, east - middle), ylim=(south, north), aspect=1 / ground.squeeze)
     return Affine2D().translate(-middle, 0) + ax.transData
 
@@ -175,7 +176,7 @@ def _label_degrees(ax: Axes, ground: Ground, degrees: Transform) -> None:
     if not degrees.is_affine:
         return
     west, east, south, north = ground.extent
-    locator = MaxNLocator(5, steps=[1, 2, 3, 5, 10])
+    locator = MaxNLocator(5, steps=[1, 2, 3, 6, 10] if east - west > 100 else [1, 2, 3, 5, 10])
     style: dict[str, Any] = {"size": 6, "color": MUTED, "zorder": 5, "in_layout": False}
     style["bbox"] = {"facecolor": "#ffffffb0", "linewidth": 0, "pad": 0.8}
     for lon in locator.tick_values(west + (east - west) / 14, east - (east - west) / 14)[1:-1]:

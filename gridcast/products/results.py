@@ -120,7 +120,7 @@ class Results:
     @cached_property
     def conditions(self) -> xr.Dataset:
         path = self.folder / "conditions.nc"
-        return xr.load_dataset(path) if path.exists() else xr.Dataset()
+        return xr.load_dataset(path, engine="netcdf4") if path.exists() else xr.Dataset()
 
     @cached_property
     def shapes(self) -> tuple[Boundary | None, Zones | None]:

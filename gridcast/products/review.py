@@ -81,7 +81,7 @@ def _obstacle(results: Results, record: xr.Dataset, issued: Results, outlook: Ou
     if not same_question(issued, results) or results.seasons.get(season.name) != season:
         return "the study's index, calibration, categories or season have changed since"
     observed = record["observed"].sel(season=season.name, drop=True)
-    if outlook.year not in observed["year"] or observed.sel(year=outlook.year).isnull().all():
+    if outlook.year not in observed["year"] or np.isnan(observed.sel(year=outlook.year).values).all():
         return f"it needs observations to {month_in_words(outlook.end)}"
     if not same_cells(observed.sel(year=outlook.year), issued.chance(outlook)):
         return "the study's cells have changed since"
@@ -105,17 +105,15 @@ def _review_one(
     since, event = month_in_words(issued.issue), atlas.drawn_event(results, results.drought)
     made = f"Forecast from data to {since}" + f". {style.RAW}" * issued.run["raw"]
     if not results.single:
-        chance = scales.probability_scale(results.normal, f"Chance of {event}")
+        scale = scales.probability_scale(results.normal, f"Chance of {event}")
+        layer = Layer(said, scale, outlook.fields["skill_shown"], judged)
+        press.map(f"{stem}-forecast", layer, f"{name}: what was forecast", made)
+        layer = Layer(index, scales.index_scale(results.categories, results.index), None, judged)
+        subtitle = f"{results.index} of {outlook.season.span}"
+        press.map(f"{stem}-observed", layer, f"{name}: what happened", subtitle)
         warned = f"A warning is a chance of {scales.chance(doubled_odds(results.normal))} or more"
-        for part, layer, title, subtitle in (
-            ("forecast", Layer(said, chance, outlook.fields["skill_shown"], judged),
-             "what was forecast", made),
-            ("observed", Layer(index, scales.index_scale(results.categories, results.index), None, judged),
-             "what happened", f"{results.index} of {outlook.season.span}"),
-            ("outcome", Layer(outcome, scales.named_scale(warned, dict(_OUTCOMES.values())), None, judged),
-             "hits, misses and false alarms", made),
-        ):  # fmt: skip
-            press.map(f"{stem}-{part}", layer, f"{name}: {title}", subtitle)
+        layer = Layer(outcome, scales.named_scale(warned, dict(_OUTCOMES.values())), None, judged)
+        press.map(f"{stem}-outcome", layer, f"{name}: hits, misses and false alarms", made)
     return frame, {
         "name": outlook.name,
         "since": since,
@@ -179,14 +177,16 @@ def _in_words(results: Results, row: pd.Series, index: xr.DataArray) -> str:
             f"season's {results.index} was {scales.number(index.item(), 2)}, so it was {verdict}."
         )
     text = (
-        f"{words.capital(event)} was expected in {percent(row['expected'])} of the {results.whole} "
-        f"(80% range: {words.span(row['low'], row['high'])}), and came in {percent(row['observed'])}."
+        f"{words.capital(event)} was expected in {percent(row['expected'])} of the "
+        f"{results.whole} (80% range: {words.span(row['low'], row['high'])}), "
+        f"and came in {percent(row['observed'])}."
     )
     drought, warned = row["hit"] + row["miss"], row["hit"] + row["false_alarm"]
     if drought > 0:
         text += f" Warnings covered {percent(100 * row['hit'] / drought)} of the drought."
     if warned > 0:
-        return f"{text} Of the warnings, {percent(100 * row['false_alarm'] / warned)} were false alarms."
+        false = percent(100 * row["false_alarm"] / warned)
+        return f"{text} Of the warnings, {false} were false alarms."
     return f"{text} No warning was given."
 
 

@@ -9,14 +9,14 @@ from scipy.special import logit
 from gridcast.conventions import Array, Categories
 from gridcast.products.style import drought_colours
 
-NEUTRAL = "#fffdf6"
+NEUTRAL = "#fffcee"
 NO_DATA = "#c4c4c4"
 NOT_JUDGED = "#b9b0cc"
 _TEALS = ("#d5efea", "#8fd0c6", "#3f9e95", "#01665e")
 _ROUND_PERCENTS = np.array(
-    [0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 3, 5, 10, 15, 20, 25, 30, 40, 50, 60, 70, 80, 90, 95]
+    [0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 3, 5, 10, 12, 15, 20, 25, 30, 40, 50, 60, 70, 80, 90]
 )
-_ODDS_RATIOS = np.array([0.3, 0.6, 1.35, 2.3, 5, 12])
+_ODDS_RATIOS = np.array([0.3, 0.72, 1.35, 2.3, 5, 12])
 
 
 @dataclass(frozen=True)
@@ -81,8 +81,8 @@ def index_scale(categories: Categories, label: str = "Index", fine: bool = False
     if mildest >= 0:
         return Scale(label, limits, (*colours, NEUTRAL), (*names, "none"), largest_first=False)
     if fine:
-        shares, captions = (0.5, 0.2, -0.2, -0.5, -1), ("dry", "", "normal", "", "", "wet")
-        others = ("#fee391", "#fff5c8", NEUTRAL, *_TEALS[:3])
+        shares, captions = (0.5, 0.15, -0.15, -0.5, -1), ("dry", "", "normal", "", "", "wet")
+        others = ("#fee391", "#fff2bd", NEUTRAL, *_TEALS[:3])
     else:
         shares, captions = (0.5, -0.5, -1, -1.5), ("dry", "normal", "", "wet", "")
         others = ("#fee391", NEUTRAL, *_TEALS[1:])

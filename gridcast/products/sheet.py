@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
@@ -12,6 +13,7 @@ from PIL import Image
 
 from gridcast.io.atomic import atomic
 from gridcast.products import maps, painting, style
+from gridcast.products.geotiff import write_geotiff
 from gridcast.products.ground import Ground
 from gridcast.products.page import picture
 from gridcast.products.results import Results
@@ -110,6 +112,13 @@ class Press:
             ax = sheet.axes(0, 0, INNER, height, projection=painting.projection(ground))
             maps.draw_layer(ax, ground, layer)
         self.print(stem, sheet)
+
+    def raster(self, stem: str, field: xr.DataArray, about: str, notes: str) -> None:
+        run = self.results.run
+        about = ". ".join(filter(None, (style.cautions(run), about.replace(r"\$", "$"))))
+        tags = {key: "yes" if run[key] else "no" for key in ("synthetic", "raw")}
+        tags |= {"study": run["title"], "issue": run["issue"], "notes": notes}
+        self.written.append(write_geotiff(field, self.folder / f"{stem}.tif", about, tags))
 
     def print(self, stem: str, sheet: Sheet) -> None:
         """Write a PNG file and any other format of the run's, and keep a copy for the page."""

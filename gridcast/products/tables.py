@@ -99,7 +99,7 @@ def outlook_table(results: Results, outlook: Outlook, change: Change | None) -> 
         columns = {
             "Expected share": cells(area["or_worse"], written, scale),
             "80% range": ranges(area["low"], area["high"]),
-            "Chance, lowest to highest cell": ranges(*_chance_range(results, outlook, zones)),
+            "Chance in its cells": ranges(*_chance_range(results, outlook, zones)),
         }
     for worse in results.categories.names[2:3]:
         values = results.expected_area(outlook, worse)["or_worse"].reindex(zones)
@@ -128,7 +128,7 @@ def conditions_table(results: Results) -> Table | None:
     longest = windows[max(windows)]
     zones, columns = ranked(results, -longest["departure_percent"]), {}
     for months, rows in windows.items():
-        name, rows = f"{months} month{'s' * (months > 1)}", rows.reindex(zones)
+        name, rows = f"{months}\N{NO-BREAK SPACE}month{'s' * (months > 1)}", rows.reindex(zones)
         columns[f"Rain, {name}, mm"] = cells(rows["rain_mm"], _millimetres)
         columns[f"Departure, {name}"] = cells(rows["departure_percent"], _departure)
     if not results.places_are_zones:
@@ -137,7 +137,7 @@ def conditions_table(results: Results) -> Table | None:
     first, last = results.run["calibration"]
     caption = (
         f"Rain up to the end of {month_in_words(results.issue)}, and its departure from the "
-        f"{first}\N{EN DASH}{last} mean. Where little rain is usual, a small amount is a large departure."
+        f"{first}\N{EN DASH}{last} mean. Where little rain is usual, a shower is a large departure."
     )
     return by_zone(results, caption, zones, columns)
 

@@ -61,6 +61,9 @@ def verdict(results: Results, outlook: Outlook) -> str:
     if abs(shift) < _NOTABLE:
         return f"The chance of drought {'was' if outlook.over else 'is'} close to normal"
     degree = f"{'much ' if abs(shift) > _MARKED else ''}{'more' if shift > 0 else 'less'}"
+    if not _has_skill(results, outlook):
+        leaning = f"{'leaned' if outlook.over else 'leans'} {'to' if shift > 0 else 'away from'}"
+        return f"The forecast {leaning} drought, but has shown no skill"
     return f"Drought {'was forecast to be' if outlook.over else 'is'} {degree} likely than normal"
 
 
@@ -110,7 +113,7 @@ def trust(results: Results, outlook: Outlook) -> str:
     )
 
 
-def has_skill(results: Results, outlook: Outlook) -> bool:
+def _has_skill(results: Results, outlook: Outlook) -> bool:
     return bool(results.scores(outlook)["rpss_low"].get(results.headline, np.nan) > 0)
 
 
@@ -181,7 +184,7 @@ def _sources(results: Results, outlook: Outlook, scores: pd.DataFrame) -> str:
     elif "the predictors" not in shown:
         text += "; the predictors add nothing that can be told from chance"
     if "the long-term trend" in shown and results.run["scheme"] == "blocks":
-        text += ". The trend was learned partly from later years, which flatters it"
+        text += ". The trend was learned partly from later years, which may flatter it"
     return f"{text}."
 
 

@@ -85,7 +85,7 @@
     data.views.forEach((view, row) => {
       const cells = add(table, "tr");
       const heading = add(cells, "th", { scope: "row" }, view.name);
-      if (view.normal) add(heading, "span", { class: "note" }, ` (normal ${view.normal})`);
+      if (view.normal) add(heading, "div", { class: "note" }, `Normal: ${view.normal}`);
       add(cells, "td", {}, written(view, figure(chosen("model"), row, current)));
     });
     const verdict = skilful(current) ? "This model has shown skill here." : "This model has shown no skill here.";
