@@ -140,7 +140,8 @@ def _aligned(candidates: Any, target: Any) -> tuple[xr.DataArray, xr.DataArray]:
     """The inputs on their shared years. Cells must match: dropping some would go unnoticed."""
     inputs = ("candidates", candidates, ["year", "predictor"]), ("target", target, ["year"])
     for name, data, needed in inputs:
-        if not isinstance(data, xr.DataArray) or data.dtype.kind not in "biuf":
+        # xarray holds True/False with gaps as objects.
+        if not isinstance(data, xr.DataArray) or data.dtype.kind not in "biufO":
             raise GridcastError(f"The {name} must be an xarray DataArray of numbers.")
         if missing := [dim for dim in needed if dim not in data.dims]:
             raise GridcastError(
@@ -196,8 +197,13 @@ def _select_block(
     p, n = candidates.shape[-2:]
     space = np.broadcast_shapes(candidates.shape[:-2], target.shape[:-1])
     grid = (1, *space)
+    try:
+        target = target.astype(float)
+        candidates = candidates.astype(float) if candidates.dtype == object else candidates
+    except (TypeError, ValueError) as error:
+        raise GridcastError(f"The candidates and the target must be numbers: {error}.") from error
     candidates = np.broadcast_to(candidates, (*grid, p, n))
-    targets = np.broadcast_to(target, (*grid, n)).reshape(-1, n).astype(float)
+    targets = np.broadcast_to(target, (*grid, n)).reshape(-1, n)
     rank, selected = np.empty((len(targets), p), np.int32), np.empty((len(targets), p), bool)
     subsets = 1 if method in ("svm-rfe", "correlation") else 2**keep
     batch = max(1, _VALUES_AT_ONCE // (p * n + NEIGHBOURS * subsets))

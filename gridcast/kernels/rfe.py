@@ -28,7 +28,8 @@ from gridcast.kernels.lanes import (
     workspace,
 )
 
-# Rows of the solver's state. The first four run over years, the next three over members.
+# Rows of the solver's state: four over years, two over members, a spare, two over predictors.
+# _FOLLOW is how far each member moves back for a unit step of the moving variable.
 _VALUE, _GRADIENT, _LOW, _HIGH, _COLUMN, _FOLLOW, _SCRATCH, _WEIGHT, _HANDICAP = range(9)
 _TOLERANCE = 1e-6
 _NEGLIGIBLE = 1e-9
@@ -276,13 +277,15 @@ def _eliminate(
             left += state[_HANDICAP, row] < np.inf
         _restart(gram, inverse, state, members, np.intp(0), n)
         size, offset = np.intp(2), 0.0
-        while left > 0:
+        while True:
             for _ in range(_MOVES_PER_YEAR * n):
                 year = _worst_year(state, n)
                 if year < 0:
                     break
                 slope = state[_GRADIENT, year]
                 size = _move(gram, inverse, state, members, every, size, n, year, slope)
+            if left == 0:
+                break
             _combine(by_year, every, n, p, state, np.intp(_VALUE), np.intp(_WEIGHT))
             weakest, least = 0, np.inf
             for row in range(p):
