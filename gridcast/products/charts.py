@@ -82,7 +82,7 @@ def draw_track_record(press: Press, outlook: Outlook) -> None:
 
     if (skill["years"].sel(season=season, model=results.headline).to_numpy() > 0).sum() > 1:
         models = [results.headline, "trend", "esp", "persistence"]
-        subtitle = "ESP uses the months already observed and no predictor"
+        subtitle = "ESP uses only the months already observed"
         sheet = press.sheet(f"{name}: skill by lead", subtitle, 2.35, intervals)
         ax = sheet.axes(0.58, 0.2, INNER - 0.68, 1.72)
         plots.plot_skill_by_lead(skill, season, models=models, ax=ax, titled=False)

@@ -14,7 +14,7 @@ from gridcast.products.sheet import INNER, MARGIN, Press
 
 _MOST_FIELDS = 6
 _MOST_BARS = 16
-_MOST_DOTS = 150
+_MOST_DOTS = 30
 _GAP = 0.12
 
 
@@ -27,7 +27,10 @@ def draw_drivers(press: Press, outlook: Outlook) -> list[tuple[int, float]]:
         root = tree.to_dataset()
         if root.sizes.get("predictor"):
             _draw_selection(press, outlook, root)
-        groups = {name: node.to_dataset(inherit=False) for name, node in tree.children.items()}
+        groups = {
+            node.attrs.get("predictor", name): node.to_dataset(inherit=False)
+            for name, node in tree.children.items()
+        }
         fields = {name: data for name, data in groups.items() if _is_field(data)}
         if fields:
             _draw_fields(press, outlook, fields)
@@ -38,11 +41,15 @@ def draw_drivers(press: Press, outlook: Outlook) -> list[tuple[int, float]]:
 
 
 def _is_field(data: xr.Dataset) -> bool:
-    return "correlation" in data and set(data["correlation"].dims) == {"lat", "lon"}
+    return set(data["correlation"].dims) == {"lat", "lon"}
 
 
 def _draw_selection(press: Press, outlook: Outlook, root: xr.Dataset) -> None:
-    names = [name for name in ("selected", "importance") if name in root and (root[name].values > 0).any()]
+    names = [
+        name
+        for name in ("selected", "importance")
+        if name in root and (root[name].values > 0).any()
+    ]
     if not names:
         return
     table = root[names].reset_coords(drop=True).to_dataframe().fillna(0)
@@ -54,7 +61,7 @@ def _draw_selection(press: Press, outlook: Outlook, root: xr.Dataset) -> None:
     sheet = press.sheet(title, "Over all cells and folds", height + 0.25, notes)
     left = max(style.text_width(label, style.SMALL_SIZE) for label in labels) + 0.12
     width = (INNER - left) / len(names)
-    headings = {"selected": "How often chosen", "importance": "Weight in the ANN (Garson)"}
+    headings = {"selected": "Share of all choices", "importance": "Weight in the ANN (Garson)"}
     for column, name in enumerate(names):
         ax = style.tidy(sheet.axes(left + column * width, 0.2, width - 0.1, height), "")
         bars = ax.barh(range(len(table)), table[name], 0.7, color=("#0b4f8a", "#7fb4d9")[column])
@@ -69,27 +76,28 @@ def _draw_selection(press: Press, outlook: Outlook, root: xr.Dataset) -> None:
 
 def _draw_fields(press: Press, outlook: Outlook, fields: dict[str, xr.Dataset]) -> None:
     results = press.results
-    chosen = {name: float(np.nansum(np.asarray(data.get("selected", 0)))) for name, data in fields.items()}
-    shown = sorted(fields, key=lambda name: -chosen[name])[:_MOST_FIELDS]
+    chosen = {name: np.nan_to_num(data["selected"].to_numpy()) for name, data in fields.items()}
+    largest = max(shares.max() for shares in chosen.values())
+    shown = sorted(fields, key=lambda name: -chosen[name].sum())[:_MOST_FIELDS]
     panels = _panels({name: fields[name]["correlation"] for name in shown})
     body = max(down + height for _, (_, down, _, height) in panels.values())
     title = f"{outlook.drawn_season} {outlook.year}: where the predictors matter"
-    subtitle = f"Each field up to the issue month, against the region's {results.index}"
-    notes = "Where it is brown, high values go with drought. Larger dots were chosen more often."
+    subtitle = f"Each field up to the issue month, against the region's {results.index}, detrended"
+    notes = "Larger dots were chosen more often."
     if len(fields) > len(shown):
         notes += f" The {len(shown)} most chosen of {len(fields)} fields."
     notes += f" Coasts: {NATURAL_EARTH}."
     sheet = press.sheet(title, subtitle, body + painting.KEY_HEIGHT, notes)
-    scale = scales.correlation_scale()
+    scale = scales.correlation_scale("Correlation: what follows high values")
     for number, (name, (ground, box)) in enumerate(panels.items(), start=1):
         label = style.plain(name, f"Predictor {number}", 36)
         at = MARGIN + box[0], sheet.top + box[1] - 0.05
         sheet.write(*at, label, size=8, weight="bold", color=style.INK)
         ax = sheet.axes(*box, projection=painting.projection(ground))
-        _draw_field(ax, ground, fields[name], scale)
+        _draw_field(ax, ground, fields[name], scale, largest)
     key = sheet.axes(0, 0, INNER, body)
     key.set_axis_off()
-    extras = {"Could be chance": "hatch", "Chosen": "dot", "No data": scales.NO_DATA}
+    extras = {"Could be chance": "hatch", "Most chosen": "dot", "No data": scales.NO_DATA}
     painting.paint_key(key, scale, extras)
     press.print(f"{outlook.stem}-predictors", sheet)
     for name, data in fields.items():
@@ -110,20 +118,21 @@ def _panels(fields: dict[str, xr.DataArray]) -> dict[str, tuple[Ground, Box]]:
         width = (INNER - _GAP) / 2 if halved else INNER
         for column, name in enumerate(row):
             ground = Ground(fields[name], shape=(aspect, aspect), borders=False)
-            panels[name] = ground, (column * (width + _GAP), down, width, width * ground.aspect)
+            left = column * (width + _GAP) if len(row) == 2 else (INNER - width) / 2
+            panels[name] = ground, (left, down, width, width * ground.aspect)
         down += width * aspect + 0.24
     return panels
 
 
-def _draw_field(ax: Axes, ground: Ground, data: xr.Dataset, scale: scales.Scale) -> None:
-    classes = scale.classes(ground.flat(data["correlation"]))
-    doubtful = (ground.flat(data["correlation_significant"]) != 1) & (classes >= 0)
-    degrees = painting.paint_map(ax, ground, classes, scale, doubtful, labels=False)
-    if "selected" in data:
-        shares = np.nan_to_num(ground.flat(data["selected"]))
-        top = np.argsort(-shares)[: min(_MOST_DOTS, np.count_nonzero(shares))]
-        lon, lat = (axis[top] for axis in ground.points)
-        sizes = 1 + 45 * np.sqrt(shares[top]) * (shares[top] / shares.max(initial=1e-9)) ** 0.5
-        Axes.scatter(
-            ax, lon, lat, sizes, style.INK, ec="white", lw=0.25, transform=degrees, zorder=4
-        )
+def _draw_field(
+    ax: Axes, ground: Ground, data: xr.Dataset, scale: scales.Scale, largest: float
+) -> None:
+    correlation = ground.flat(data["correlation"])
+    coloured = np.abs(correlation) > min(np.abs(scale.edges))
+    doubtful = coloured & (ground.flat(data["correlation_significant"]) != 1)
+    degrees = painting.paint_map(ax, ground, scale.classes(correlation), scale, doubtful, False)
+    shares = np.nan_to_num(ground.flat(data["selected"])) / (largest or 1)
+    top = np.argsort(-shares)[: min(_MOST_DOTS, np.count_nonzero(shares > 0.05))]
+    lon, lat = (axis[top] for axis in ground.points)
+    sizes = 2 + 34 * shares[top]
+    Axes.scatter(ax, lon, lat, sizes, style.INK, ec="white", lw=0.25, transform=degrees, zorder=4)

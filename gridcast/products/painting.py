@@ -210,7 +210,7 @@ def _label_names(ax: Axes, ground: Ground, degrees: Transform) -> None:
     view, done = shapely.box(west, south, east, north), set()
     for name, x, y, room in wanted:
         text = plain(name, longest=30).replace("-", "- ")
-        lines = wrapped(text, 0.75 if np.isfinite(room) else np.inf, 6.5) if text else []
+        lines = wrapped(text, 0.75 if np.isfinite(room) else np.inf, 6.5)
         width = max((text_width(line, 6.5) for line in lines), default=np.inf)
         if name in done or not lines or width > room:
             continue

@@ -151,14 +151,18 @@ def plot_reliability(
     ax.axhline(
         normal_chance(Categories.from_attrs(skill.attrs), category), color=MUTED, lw=0.6, ls=":"
     )
+    highest = 0.0
     for model in _models(skill, models):
         said, seen, count = (
             skill[f"reliability_{part}"].sel(model=model).to_numpy()
             for part in ("probability", "frequency", "count")
         )
         kept, colour = count >= _FEWEST_CASES, model_colour(model)
+        highest = np.max([said[kept], seen[kept]], initial=highest)
         ax.plot(said[kept], seen[kept], color=colour, lw=1.1, label=model_label(model))
         ax.scatter(said[kept], seen[kept], 6 + 110 * count[kept] / count.sum(), colour, zorder=3)
+    if highest < 0.48:
+        _reach(ax, 0.5)
     ax.legend(loc="upper left", **style.LEGEND)
     return _titled(ax, titled, f"Reliability: {title}", skill.attrs)
 
@@ -320,10 +324,15 @@ def _finish_area(ax: Axes, label: str) -> None:
 def _square(ax: Axes | None, x: str, y: str) -> Axes:
     ax = style.given_or_new(ax, 5)
     ax.plot([0, 1], [0, 1], color=MUTED, lw=0.7, ls="--")
-    ax.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02), xlabel=x, ylabel=y, aspect=1)
-    for axis in (ax.xaxis, ax.yaxis):
-        axis.set_ticks([0, 0.5, 1], ["0", "50%", "100%"])
+    ax.set(xlabel=x, ylabel=y, aspect=1)
+    _reach(ax, 1)
     return style.tidy(ax, "both")
+
+
+def _reach(ax: Axes, top: float) -> None:
+    ax.set(xlim=(-0.02 * top, 1.02 * top), ylim=(-0.02 * top, 1.02 * top))
+    for axis in (ax.xaxis, ax.yaxis):
+        axis.set_ticks([0, top / 2, top], ["0", f"{top / 2:.0%}", f"{top:.0%}"])
 
 
 def _titled(ax: Axes, titled: bool, title: str, attrs: dict[Any, Any]) -> Axes:

@@ -129,6 +129,9 @@ class Results:
     @cached_property
     def ground(self) -> Ground:
         fields = [self.chance(outlook) for outlook in self.outlooks]
+        if not fields:  # only the index has been brought up to date, as for a review
+            with open_stored(self.folder / "observed.nc") as record:
+                fields = [field.where(field > 0) for field in record["scored"].load()]
         fields += [self.conditions[name] for name in list(self.conditions)[:1]]
         cells = fields[0].copy(data=np.fmax.reduce([field.to_numpy() for field in fields]))
         return Ground(cells if space_dims(cells) else cells.expand_dims(place=[""]), *self.shapes)
@@ -198,7 +201,7 @@ class Results:
 
     @cached_property
     def zone_names(self) -> list[str]:
-        names = self._by_kind["forecast"]["zone"].unique()
+        names = self.area["zone"].unique()
         return [WHOLE_REGION, *(name for name in names if name != WHOLE_REGION)]
 
     @cached_property

@@ -81,7 +81,10 @@ def _obstacle(results: Results, record: xr.Dataset, issued: Results, outlook: Ou
     if not same_question(issued, results) or results.seasons.get(season.name) != season:
         return "the study's index, calibration, categories or season have changed since"
     observed = record["observed"].sel(season=season.name, drop=True)
-    if outlook.year not in observed["year"] or np.isnan(observed.sel(year=outlook.year).values).all():
+    if (
+        outlook.year not in observed["year"]
+        or np.isnan(observed.sel(year=outlook.year).values).all()
+    ):
         return f"it needs observations to {month_in_words(outlook.end)}"
     if not same_cells(observed.sel(year=outlook.year), issued.chance(outlook)):
         return "the study's cells have changed since"
@@ -137,8 +140,9 @@ def _by_zone(
     ground, overlaps = results.ground, results.weights.matrix
     outcomes, region = ground.flat(outcome), overlaps[[0]].toarray()[0]
     # The stored weight over the plain overlap is the run's density times its season mask.
-    counted = np.isfinite(outcomes) & (region > 0)
-    factor = np.divide(ground.flat(weight), region, out=np.zeros(region.size), where=counted)
+    factor = np.full(region.size, 0.0 if results.run.get("weights") else 1.0)
+    np.divide(ground.flat(weight), region, out=factor, where=region > 0)
+    factor[np.isnan(outcomes)] = 0
     happened = outcomes >= 2
     terms = {name: 100 * (outcomes == number) for number, name in enumerate(_OUTCOMES)} | {
         "brier": np.nan_to_num(ground.flat(said) - happened) ** 2,

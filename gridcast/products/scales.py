@@ -128,7 +128,8 @@ def diverging_scale(label: str, edges: tuple[float, float, float], dry_above: bo
     """Three steps to either side of zero."""
     colours = ("#a6480a", "#e89b45", "#fbdfb0", NEUTRAL, *_TEALS[:2], _TEALS[3])
     both = (*(-edge for edge in edges[::-1]), *edges)
-    return Scale(label, both, colours[::-1] if dry_above else colours, largest_first=dry_above)
+    captions, way = ("drier", *[""] * 5, "wetter"), -1 if dry_above else 1
+    return Scale(label, both, colours[::way], captions[::way], largest_first=dry_above)
 
 
 def correlation_scale(label: str = "Correlation") -> Scale:

@@ -101,7 +101,8 @@ class Press:
         notes = f"{notes} {style.plain(ground.credit, maps.OWN_BOUNDARIES, 200)}"
         if ground.kind == "list":
             height = maps.list_height(ground)
-            sheet = self.sheet(title, subtitle, height + 0.2 + painting.KEY_HEIGHT, notes)
+            below = painting.KEY_HEIGHT + (0.04 if layer.judged is None else 0.2)
+            sheet = self.sheet(title, subtitle, height + below, notes)
             left = max(style.text_width(name, 7) for name in maps.place_labels(ground.names)) + 0.1
             key = sheet.axes(0, 0, INNER, height)
             key.set_axis_off()

@@ -147,10 +147,10 @@ def text_width(text: str, size: float, bold: bool = False) -> float:
 def wrapped(text: str, width: float, size: float, bold: bool = False) -> list[str]:
     """The lines into which text breaks to fit a width in inches."""
     lines: list[str] = []
-    used = np.inf
+    used = 0.0
     for word in text.split():
         needed = text_width(word, size, bold) + 0.42 * size / 72
-        if used + needed > width:
+        if not lines or used + needed > width:
             lines.append(word)
             used = needed
         else:

@@ -107,9 +107,11 @@ def trust(results: Results, outlook: Outlook) -> str:
             f"No skill. {tested} did worse than quoting the normal chances ({_score(own)}). "
             "Plan on the normal chances instead."
         )
+    local = " Where the map is not hatched, it passed a milder, local test."
     return (
         f"No skill is shown. {tested} were not clearly better than quoting the normal chances "
         f"({_score(own)}). Give little weight to any departure from normal."
+        f"{local if own['cells_with_skill'] > 0 and not results.single else ''}"
     )
 
 
@@ -124,10 +126,10 @@ def skill_line(results: Results, outlook: Outlook) -> str:
         return "No skill is shown: there is no hindcast."
     own = scores.loc[results.headline]
     opening = "Skill" if own["rpss_low"] > 0 else "No skill shown overall"
-    esp = number(scores["rpss"].get("esp", np.nan), 2)
+    esp, trend = (number(scores["rpss"].get(name, np.nan), 2) for name in ("esp", "trend"))
     return (
         f"{opening} in {own['years']:.0f} hindcasts ({results.run['scheme']} scheme): "
-        f"{_score(own, 'RPSS')}; ESP baseline {esp}."
+        f"{_score(own, 'RPSS')}; baselines: ESP {esp}, with trend {trend}."
     )
 
 
