@@ -1,5 +1,6 @@
 """Recognising a file's axes, whatever it calls them, and giving them gridcast's names."""
 
+import re
 from collections.abc import Sequence
 
 import numpy as np
@@ -43,6 +44,10 @@ def name_axes(data: xr.DataArray) -> xr.DataArray:
     found: dict[str, object] = {}
     for name in dict.fromkeys([*data.dims, *data.coords]):
         role = axis_role(name, data[name].attrs)
+        if role == "time" and name not in data.dims and found.get("lead") in data[name].dims:
+            continue  # when a forecast is valid, which its start and lead already say
+        if role == "member" and data[name].size == 1:
+            continue
         if role and role not in found and (name in data.dims or data[name].ndim <= 1):
             found[role] = name
     for role in ("lat", "lon"):  # an axis `x` may only count the columns of a `lon(x)`
@@ -71,7 +76,13 @@ def _name_space(data: xr.DataArray) -> xr.DataArray:
             data = _as_axis(data, rows[0], "place")
         elif rows and columns:
             data = _as_axis(_as_axis(data, rows[0], "lat"), columns[0], "lon")
-        if (abs(data["lat"].to_numpy()) > 90.001).any() or "rotated" in str(data["lat"].attrs):
+        beyond = abs(data["lat"].to_numpy()) > 90.001
+        if beyond.any() and "lat" not in data.dims:
+            raise GridcastError(
+                f"A place has latitude {data['lat'].to_numpy()[beyond].flat[0]:g}. "
+                "Give positions in decimal degrees, with latitudes from -90 to 90."
+            )
+        if beyond.any() or re.search("rotated|grid_latitude|projection_y", str(data["lat"].attrs)):
             raise _not_a_plain_grid()
     elif "lat" in data.dims or "lon" in data.dims:
         raise GridcastError("Its grid lacks latitudes or longitudes. Add them as coordinates.")
@@ -114,6 +125,11 @@ def _date_series(data: xr.DataArray, request: Request) -> xr.DataArray:
         data = _with_axis(data, "time")
     if "time" not in data.dims:
         raise not_a_series("it has no time axis")
+    if "member" in data.dims:
+        raise GridcastError(
+            "It has ensemble members but no axes for a forecast's start and lead. "
+            "Download it with both, or save the members' mean if it is no forecast."
+        )
     attrs = data["time"].attrs
     if "climatology" in attrs:
         raise not_a_series("it holds long-term means of each calendar month")

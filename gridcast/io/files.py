@@ -9,8 +9,6 @@ import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
-import platformdirs
-
 from gridcast.errors import GridcastError, suggest
 from gridcast.io.atomic import atomic
 
@@ -41,8 +39,9 @@ def unpacked(path: Path) -> Path:
     """A gzipped file's contents, kept in the cache so that they are unpacked once."""
     if path.suffix.lower() != ".gz":
         return path
-    cache = Path(os.environ.get("GRIDCAST_CACHE") or platformdirs.user_cache_dir("gridcast"))
-    folder = cache / "unpacked" / hashlib.sha256(bytes(path.resolve())).hexdigest()[:16]
+    from gridcast.io.download import cache_folder  # kept out of start-up
+
+    folder = cache_folder() / "unpacked" / hashlib.sha256(bytes(path.resolve())).hexdigest()[:16]
     status = path.stat()
     target = folder / f"{status.st_size}-{status.st_mtime_ns}" / path.stem
     if not target.exists():

@@ -85,7 +85,7 @@ def _read_joined(
     return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
 
-def chunk_sizes(data: xr.DataArray, breaks: Array, seam: Sequence[int]) -> dict[Any, Any]:
+def chunk_sizes(data: xr.DataArray, breaks: Array, seam: Array) -> dict[Any, Any]:
     """Bands of whole rows, cut along time only at `breaks` and along longitude at the `seam`."""
     sizes: dict[Any, Any] = dict.fromkeys(data.dims, -1)
     values = data.size
@@ -100,7 +100,8 @@ def chunk_sizes(data: xr.DataArray, breaks: Array, seam: Sequence[int]) -> dict[
         tallest = max(1, BAND_VALUES * steps // (row_values * breaks.size))
         sizes[rows] = -(-data.sizes[rows] // -(-data.sizes[rows] // tallest))
         values = row_values * sizes[rows]
-    longest = max(1, CHUNK_VALUES * steps // values)
+    together = min(data.attrs.get("steps_stored_together", 1), BAND_VALUES * steps // values)
+    longest = max(1, together, CHUNK_VALUES * steps // values)
     starts = breaks[np.unique(breaks // longest, return_index=True)[1]]
     sizes[data.dims[0]] = tuple(np.diff([*starts, steps]).tolist())
     return sizes

@@ -19,6 +19,7 @@ from gridcast.io.lazy import chunk_sizes
 from gridcast.io.monthly import Steps, find_steps, on_calendar, season_in_text, to_months
 from gridcast.io.readers.table import read_file
 from gridcast.io.request import Request
+from gridcast.io.stamps import stamp_label
 from gridcast.io.units import QUANTITIES, apply_conversion, find_quantity, parse_units
 from gridcast.io.variables import meaning, select_places
 from gridcast.seasons import Season
@@ -117,8 +118,9 @@ def open_static(path: Paths, variable: str | None = None, box: Box | None = None
         if len(files) > 1 or any(data.sizes[dim] > 1 for dim in others):
             raise GridcastError("It holds several maps. Use a file with one.")
         data, seam = _cut(data.isel(dict.fromkeys(others, 0)).reset_coords(drop=True), box)
-        sample = quality.take_sample(data, whole=data.size <= quality.SAMPLE_VALUES)
-        screen, _ = quality.find_fills(sample, data.attrs.get("suspects", ()), request)
+        whole = data.size <= quality.SAMPLE_VALUES
+        sample = quality.take_sample(data, seam, whole)
+        screen, _ = quality.find_fills(data, sample, whole, request)
         chunks = chunk_sizes(data, np.arange(len(data)), seam)
         data = data.chunk(chunks).transpose("lat", "lon")
     return _finished(_screened(data, screen), request)
@@ -127,19 +129,17 @@ def open_static(path: Paths, variable: str | None = None, box: Box | None = None
 def _monthly(data: xr.DataArray, seam: Array, whole: bool, request: Request) -> xr.DataArray:
     """Screen the file's own steps, gather them into months, and convert the units."""
     steps = find_steps(data, request)
-    sample = quality.take_sample(data, whole)
-    screen, sample = quality.find_fills(sample, data.attrs.get("suspects", ()), request)
+    sample = quality.take_sample(data, seam, whole)
+    screen, sample = quality.find_fills(data, sample, whole, request)
+    if whole and not sample.size:
+        raise GridcastError(f"'{data.name}' has no values here. Check the variable and the box.")
     if units := quality.settle_units(data, sample, steps, request):
         data = data.assign_attrs(units=units)
     quantity = request.quantity
     if quantity:
         conversion, screen = quality.check_units(units or "", quantity, sample, steps, screen)
         total = conversion.per == "step"
-        if count := int(screen.is_impossible(sample).sum()):
-            request.note(
-                f"{'' if whole else 'at least '}{count} of the values cannot be {quantity.name} "
-                f"(such as {sample[screen.is_impossible(sample)][0]:.4g}) and are taken as missing."
-            )
+        _note_impossible(data, sample, whole, screen, request)
     else:
         total = _adds_up(data)
         if steps.days is not None:
@@ -155,6 +155,23 @@ def _monthly(data: xr.DataArray, seam: Array, whole: bool, request: Request) -> 
     if quantity and steps.days is None:
         data = apply_conversion(data, conversion, quantity)
     return data
+
+
+def _note_impossible(
+    data: xr.DataArray, sample: Array, whole: bool, screen: quality.Screen, request: Request
+) -> None:
+    if not (wrong := sample[screen.is_impossible(sample)]).size:
+        return
+    example = f"{wrong[0]:.4g}"
+    if whole:
+        step, *cell = np.argwhere(data.to_numpy() == wrong[0])[0]
+        example += f" in {stamp_label(data[data.dims[0]][step].item())}"
+        for dim, at in zip(data.dims[1:], cell, strict=True):
+            example += f", {dim} {data[dim].to_numpy()[at]}"
+    request.note(
+        f"impossible values are taken as missing: {'' if whole else 'at least '}{wrong.size}, "
+        f"such as {example}."
+    )
 
 
 def _adds_up(data: xr.DataArray) -> bool:

@@ -63,33 +63,50 @@ def _among(values: Array, fills: Sequence[float]) -> Array:
     return np.abs(values - nearest) <= 2e-7 * np.abs(nearest)
 
 
-def take_sample(data: xr.DataArray, whole: bool) -> Array:
-    """The values that are present, at every step or at a dozen spread over years and seasons."""
-    if not whole:
+def take_sample(data: xr.DataArray, seam: Array, whole: bool) -> Array:
+    """The values that are present: all of them, or a part that is cheap to read."""
+    if seam.size:  # in one piece, the whole globe between the two sides would be read
+        sides = (data.isel(lon=side) for side in (slice(seam[0]), slice(seam[0], None)))
+        return np.concatenate([take_sample(side, seam[1:], whole) for side in sides])
+    spread = np.arange(1, 13) * 0.618034 % 1  # the golden ratio never keeps to one season
+    if whole:
+        values = data.to_numpy()
+    elif data.attrs.get("steps_stored_together", 1) > 24 and "lat" in data.dims:
+        # Each map of such a file is spread over all of it, so take patches over time.
+        rows, columns = (spread * data.sizes["lat"]), np.arange(0.5, 12) / 12 * data.sizes["lon"]
+        patches = (
+            data[:4000].isel(lat=slice(int(row), int(row) + 4), lon=slice(int(at), int(at) + 4))
+            for row, at in zip(rows, columns, strict=True)
+        )
+        values = np.concatenate([patch.to_numpy().ravel() for patch in patches])
+    else:
         stride = int(np.sqrt(12 * data[0].size / SAMPLE_VALUES)) + 1
         thinned = data.isel(lat=slice(None, None, stride), missing_dims="ignore")
-        golden = np.arange(12 if stride < 4 else 4) * 0.618034 % 1
-        positions = np.unique((golden * len(data)).astype(int))
+        positions = np.unique((spread[: 12 if stride < 4 else 4] * len(data)).astype(int))
         values = np.stack([thinned[at].to_numpy().ravel()[::stride] for at in positions])
-    else:
-        values = data.to_numpy()
     return values[~np.isnan(values)]
 
 
-def find_fills(sample: Array, suspects: Sequence[float], request: Request) -> tuple[Screen, Array]:
-    """A screen for the usual fill values that lie well outside the data, and the sample without.
+def find_fills(
+    data: xr.DataArray, sample: Array, whole: bool, request: Request
+) -> tuple[Screen, Array]:
+    """A screen for the usual fill values that do not belong with the data, and the sample without.
 
-    999.9 is a fill among temperatures and a reading among pressures, so the data decides.
+    999.9 is a fill among temperatures and a reading among pressures, so the data decides: a fill
+    lies well outside the other values, or is commoner than all its neighbours together.
     """
     stated = () if request.missing is None else (float(request.missing),)
-    candidates = (*FILLS, *suspects)
+    candidates = np.array([*FILLS, *data.attrs.get("suspects", ())], dtype=np.float64)
     suspect = Screen((*candidates, *stated)).is_fill(sample)
-    ordinary = sample[~suspect]
+    ordinary, seen = sample[~suspect], sample[suspect]
     low, high = (float(ordinary.min()), float(ordinary.max())) if ordinary.size else (0.0, 0.0)
-    below, above = min(0, low - (high - low) / 10), max(2 * abs(high), high + 2 * (high - low))
-    if ordinary.size < 100:  # too few values to say that 99.9 is out of their reach
-        above = max(above, 100)
-    screen = Screen((*(fill for fill in candidates if not below <= fill <= above), *stated))
+    margin = 0.25 if whole and ordinary.size >= 100 else 2
+    above = high + margin * max(high - low, abs(high) / 2)
+    outside = (candidates < min(0, low - (high - low) / 10)) | (candidates > above)
+    for at in np.flatnonzero(~outside[: len(FILLS)]) if seen.size > 2 else ():
+        if (count := np.count_nonzero(_among(seen, [FILLS[at]]))) > 2:
+            outside[at] = count > np.count_nonzero(np.abs(ordinary / FILLS[at] - 1) < 0.1)
+    screen = Screen((*candidates[outside].tolist(), *stated))
     found = screen.is_fill(sample) if suspect.any() else suspect
     if unstated := [f"{fill:g}" for fill in np.unique(sample[found]) if fill not in stated]:
         request.note(f"{', '.join(dict.fromkeys(unstated[:5]))} is taken to mean missing.")

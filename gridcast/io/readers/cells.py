@@ -4,6 +4,7 @@ A column is a Series indexed by line number, so that every complaint can name it
 """
 
 import re
+import unicodedata
 from collections.abc import Callable
 
 import numpy as np
@@ -44,20 +45,25 @@ def first_with(codes: Array, wanted: Array) -> int:
 
 def is_number(text: str) -> bool:
     """Whether a cell looks like a number, with a decimal point or comma."""
-    return bool(re.fullmatch(r"[-+\u2212]?[.,]?\d[\d.,]*([eE][-+]?\d+)?", text.strip()))
+    return bool(re.fullmatch(r"[-+\u2212]?[.,]?\d+([.,]\d+)*[.,]?([eE][-+]?\d+)?", text.strip()))
 
 
 def is_missing(text: str) -> bool:
     return bool(_MISSING.fullmatch(text.strip()))
 
 
-def read_numbers(column: pd.Series, locate: Locate, separator: str, request: Request) -> Array:
-    """A column's values. One decimal mark holds for the whole column."""
+def read_numbers(column: pd.Series, locate: Locate, mark: str | None, request: Request) -> Array:
+    """A column's values. One decimal mark holds for the whole column.
+
+    `mark` settles numbers such as 1,234 where the others do not. Without it they are an error,
+    unless every number of the column has that form.
+    """
     if column.dtype.kind in "fiu":
         return column.to_numpy(dtype=np.float64)
     codes, typed = distinct(column)
-    texts = [_SPACED.sub("", text).replace("\u2212", "-").lstrip("'") for text in typed]
-    grouping = _grouping_mark(texts, separator)
+    texts = [text if text.isascii() else _plain(text) for text in typed]
+    texts = [_SPACED.sub("", text).lstrip("'") for text in texts]
+    grouping = _grouping_mark(texts, mark)
     if grouping is None:
         at = first_with(codes, np.array(["," in text or "." in text for text in texts]))
         raise GridcastError(
@@ -86,24 +92,27 @@ def read_numbers(column: pd.Series, locate: Locate, separator: str, request: Req
     return values[codes]
 
 
-def _grouping_mark(texts: list[str], separator: str) -> str | None:
+def _plain(text: str) -> str:
+    return unicodedata.normalize("NFKC", text).replace("\u2212", "-")
+
+
+def _grouping_mark(texts: list[str], decimal: str | None) -> str | None:
     """Which of comma and point is not the decimal mark; None if the numbers do not tell."""
     numbers = [text for text in texts if text[-1:].isdigit()]
-    votes = {
-        mark: sum(
+    commas, points = (
+        sum(
             text.rfind(mark) > text.rfind(other) and not _GROUPED[mark].fullmatch(text)
             for text in numbers
         )
         for mark, other in (",.", ".,")
-    }
-    if any(votes.values()):
-        return "." if votes[","] > votes["."] else ","
-    # What is left is whole numbers and the likes of 1,234. Semicolons go with decimal commas.
-    commas, points = (any(mark in text for text in numbers) for mark in ",.")
-    some_whole = any(text.lstrip("+-").isdigit() for text in numbers)
-    if commas:
-        return "." if separator == ";" and not (some_whole or points) else None
-    return None if points and some_whole and separator == ";" else ","
+    )
+    if commas or points:
+        return "." if commas > points else ","
+    marks = {mark for mark in ",." if any(mark in text for text in numbers)}
+    if marks <= {decimal}:
+        return "." if decimal == "," else ","
+    some_whole = any(text.lstrip("+-").isdigit() and text != "0" for text in numbers)
+    return None if some_whole or len(marks) > 1 else ({",", "."} - marks).pop()
 
 
 def read_names(column: pd.Series) -> tuple[Array, list[str]]:
@@ -112,10 +121,10 @@ def read_names(column: pd.Series) -> tuple[Array, list[str]]:
     numbers: dict[str, int] = {"": -1}
     names, merged = [], []
     for text in texts:
-        key = " ".join(text.casefold().split())
+        key = " ".join(_plain(text).casefold().rstrip(".").split())
         if key not in numbers:
             numbers[key] = len(names)
-            names.append(" ".join(text.split()))
+            names.append(" ".join(unicodedata.normalize("NFC", text).split()))
         merged.append(numbers[key])
     return np.array(merged)[codes], names
 

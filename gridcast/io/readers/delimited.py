@@ -37,7 +37,7 @@ def read_text(path: Path) -> str:
     if path.stat().st_size > LARGEST_FILE:
         raise GridcastError("It is over 2 GB, the limit for text. Split it, or use NetCDF.")
     try:
-        return path.read_text(encoding="utf-8-sig")
+        return path.read_text(encoding="utf-8-sig").replace("\0", "")
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
         raise GridcastError(

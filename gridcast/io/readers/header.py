@@ -81,25 +81,27 @@ def units_in(text: str) -> str | None:
 
 def find_header(rows: Sequence[Row]) -> Header | None:
     """The header of the table in these rows, or None if they hold no table."""
-    filled = [number for number, row in enumerate(rows) if sum(map(bool, row)) >= 2]
-    for first, number in enumerate(filled):
-        across = _has_dates_across(rows[number])
-        if across or (_is_names(rows[number]) and {*map(role, rows[number])} & {*_TIME_ROLES}):
-            for start in filled[first + 1 : first + 7]:
-                if _is_values(rows[start]):
-                    return _header(rows, number, start)
-                if not _is_annotation(rows[start]):
-                    break
+    filled = [number for number, row in enumerate(rows) if _has_cells(row)]
+    names = start = None
+    for number in filled:
+        row = rows[number]
+        if _has_dates_across(row) or (_is_names(row) and {*map(role, row)} & {*_TIME_ROLES}):
+            if start is not None and start < number - 8:
+                break  # a header that is repeated further down
+            names, start = number, None  # a title may use such words too; the last one counts
+        elif names is not None and not _is_annotation(row):
+            start = number if start is None else start
+            if _is_dated(row):
+                break
+    if names is not None and start is not None and any(map(_is_values, rows[start:])):
+        return _header(rows, names, start)
     # No name is a known one, so go by the first row that has a date.
     for first, start in enumerate(filled):
-        following = [rows[number] for number in filled[first : first + 2]]
-        if all(_is_values(row) and _is_dated(row) for row in following):
-            above = [n for n in filled[:first] if not _is_annotation(rows[n])]
-            if above and len(rows[above[-1]]) >= len(rows[start]) - 1 > 0:
+        if all(_is_dated(rows[number]) for number in filled[first : first + 2]):
+            above = [number for number in filled[:first] if not _is_annotation(rows[number])]
+            if above and _is_names(rows[above[-1]]) and len(rows[above[-1]]) >= len(rows[start]):
                 return _header(rows, above[-1], start)
-            if len(rows[start]) == 2 and first and _is_names(rows[filled[first - 1]]):
-                return _header(rows, filled[first - 1], start)
-            return _unnamed(rows, start)
+            return _unnamed(rows, start) if not above else None
     return None
 
 
@@ -113,21 +115,17 @@ def first_row_header(rows: Sequence[Row]) -> Header | None:
 
 
 def _header(rows: Sequence[Row], number: int, start: int) -> Header:
-    # Rows with a date and nothing else are not `filled`, yet they are months of the record.
-    while start - 1 > number and (sum(map(bool, rows[start - 1])) < 2):
-        start -= 1
     names = [name.lstrip("# ") for name in rows[number]]
     return Header(names, start, _text(rows[:number]), list(rows[number + 1 : start]))
 
 
 def _unnamed(rows: Sequence[Row], start: int) -> Header | None:
     row = rows[start]
-    named_above = any(sum(map(bool, above)) > 1 for above in rows[max(start - 1, 0) : start])
     if looks_like_date(row[0]) and len(row) == 2:
         names = ["date", "value"]
     elif is_year(row[0]) and len(row) == 3 and month_of(row[1]):
         names = ["year", "month", "value"]
-    elif is_year(row[0]) and len(row) == 13 and not named_above:
+    elif is_year(row[0]) and len(row) == 13:
         names = ["year", *MONTH_NAMES]
     else:
         return None
@@ -136,6 +134,11 @@ def _unnamed(rows: Sequence[Row], start: int) -> Header | None:
 
 def _text(rows: Sequence[Row]) -> str:
     return "\n".join(" ".join(row).strip() for row in rows)
+
+
+def _has_cells(row: Row) -> bool:
+    """Whether a row could be part of a table, rather than a title or an empty line."""
+    return sum(map(bool, row)) > 1 or (len(row) > 1 and any(map(looks_like_date, row)))
 
 
 def _is_names(row: Row) -> bool:
@@ -147,15 +150,14 @@ def _is_names(row: Row) -> bool:
 
 
 def _is_values(row: Row) -> bool:
-    if _is_annotation(row) or {*map(role, row[:3])} & {*_TIME_ROLES}:
-        return False
     return any(is_number(cell) or looks_like_date(cell) for cell in row)
 
 
 def _is_dated(row: Row) -> bool:
     dated = [is_year(cell) or looks_like_date(cell) or _is_compact_date(cell) for cell in row]
     rest = [cell for cell, date in zip(row, dated, strict=True) if not date]
-    return any(dated) and any(is_number(cell) or is_missing(cell) for cell in rest)
+    numbers = any(is_number(cell) or is_missing(cell) for cell in rest)
+    return any(dated) and numbers and not _is_annotation(row)
 
 
 def _is_compact_date(text: str) -> bool:
@@ -164,7 +166,7 @@ def _is_compact_date(text: str) -> bool:
 
 def _is_annotation(row: Row) -> bool:
     """Whether a row gives each column's units or position, or only rules a line."""
-    if any(is_number(cell) or looks_like_date(cell) for cell in row):
+    if _is_values(row):
         return role(row[0]) in ("lat", "lon", "area") or "elev" in row[0].lower()
     ruled = not re.search(r"\w", "".join(row))
     return ruled or any(units_in(f"({cell.strip('()[]')})") for cell in row if len(cell) > 1)

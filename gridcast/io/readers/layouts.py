@@ -103,6 +103,8 @@ def find_layout(table: Table, request: Request) -> Layout | None:
         moments = stamps.from_datetimes(first.astype("datetime64[D]") + part(day_of_year) - 1)
         real = (moments // stamps.MONTH // 12 == part(year)) & (part(year) >= stamps.YEARS[0])
         return Layout(np.where(real, moments, NO_DATE), [year, day_of_year])
+    if month is None and day is not None:
+        raise GridcastError("It has years and days but no months. Add a `month` column.")
     if month is None and request.season:
         return _layout(part(year), np.array(request.season.last), part(None), [year], {})
     layout = _layout(part(year), part(month), part(day), [year, month, day], {})

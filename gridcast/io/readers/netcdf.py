@@ -8,7 +8,7 @@ from typing import Any
 import netCDF4
 import numpy as np
 import xarray as xr
-from xarray.backends.locks import HDF5_LOCK, NETCDFC_LOCK, combine_locks
+from xarray.backends.netCDF4_ import NETCDF4_PYTHON_LOCK
 
 from gridcast.conventions import Array
 from gridcast.errors import GridcastError, require
@@ -19,7 +19,7 @@ from gridcast.io.request import Request
 from gridcast.io.variables import choose_variable
 
 # The C library is not thread-safe, and xarray may be writing with it at the same time.
-_LOCK = combine_locks([NETCDFC_LOCK, HDF5_LOCK])
+_LOCK = NETCDF4_PYTHON_LOCK
 _PACKING = ("_FillValue", "missing_value", "scale_factor", "add_offset", "_Unsigned")
 _STALE = ("valid_range", "valid_min", "valid_max", "actual_range", "coordinates", "grid_mapping")
 # Counts and errors that providers store beside the values.
@@ -38,6 +38,8 @@ def read_netcdf(path: Path, request: Request) -> xr.DataArray:
             dtype = object if stored.dtype is str else stored.dtype
             variables[name] = deferred(stored.dimensions, stored.shape, partial(read, name), dtype)
             variables[name].attrs = stored.__dict__
+            if isinstance(chunks := stored.chunking(), list):
+                variables[name].encoding["chunks"] = chunks
         file.set_auto_maskandscale(False)
         file.set_auto_chartostring(False)
         return _choose(variables, lambda name: np.asarray(file[name][...]), file.__dict__, request)
@@ -117,8 +119,13 @@ def _choose(
             coords[other] = _dated_by_bounds(coordinate, load(bounds), units, attrs)
     if stored.dtype.kind in "iu" and "scale_factor" in stored.attrs:
         limits = np.iinfo(stored.dtype)
-        ends = np.array([limits.min, limits.min + 1, limits.max, -9999, -999])
+        # Files that declare a fill may pack their highest value into the highest integer.
+        declared = any(key in stored.attrs for key in _PACKING[:2])
+        ends = np.array([limits.min, limits.min + 1, -9999, -999, *[limits.max] * (not declared)])
         attrs["suspects"] = _unpack(ends, _without(stored.attrs, ("_Unsigned",))).tolist()
+    for dim, length in zip(stored.dims, stored.encoding.get("chunks") or (), strict=False):
+        if dim in coords and axis_role(dim, coords[dim].attrs) == "time":
+            attrs["steps_stored_together"] = length
     dtype = np.float64 if stored.dtype == np.float64 else np.float32
     values = deferred(stored.dims, stored.shape, partial(_read_unpacked, stored), dtype)
     return xr.DataArray(values, coords, name=name).assign_attrs(attrs)

@@ -38,6 +38,12 @@ def find_places(table: Table, repeating: bool, spare: list[int], request: Reques
         codes, names = _names(table, named[0])
         if named[0] in table.columns("station") and table.columns("code"):
             codes, names = _told_apart(codes, names, *_names(table, table.columns("code")[0]))
+        rows = np.bincount(codes)
+        if (stray := np.flatnonzero((rows > 0) & (rows < 3) & (rows.max() > 30))).size:
+            line = table.cells.index[(codes == stray[0]).argmax()]
+            request.note(
+                f"'{names[stray[0]]}' (line {line}) has so few rows that it may be a typo."
+            )
         return Places(codes, names, _positions(table, codes, request))
     codes = np.zeros(len(table.cells), int)
     if by_position:
@@ -62,8 +68,9 @@ def column_places(table: Table, columns: list[int], request: Request) -> Places:
     for row in table.header.below:
         if row and (name := role(row[0])) in _POSITIONS and len(row) > max(columns):
             cells = pd.Series([row[n] for n in columns], dtype=object)
+            mark = "," if "," in row[columns[0]] else "."
             where = f"the row '{row[0]}'"
-            coords[str(name)] = read_numbers(cells, lambda _, where=where: where, "", request)
+            coords[str(name)] = read_numbers(cells, lambda _, where=where: where, mark, request)
     return Places(np.arange(len(columns)), names, coords)
 
 
@@ -107,24 +114,24 @@ def _told_apart(
 
 def _numbers(table: Table, column: int, request: Request) -> Array:
     cells = table.cells[column]
-    if cells.dtype.kind == "O":  # degrees have no thousands, so a comma is a decimal mark
-        is_angle = role(table.header.names[column]) != "area"
-        cells = cells.str.replace(",", ".") if is_angle else cells
     name = table.header.names[column]
-    return read_numbers(cells, lambda at: f"line {cells.index[at]}, column '{name}'", "", request)
+    # Degrees have no thousands, so 31,550 and 31.550 are both decimals.
+    mark = "," if table.mostly(column, lambda text: "," in text) else "."
+    return read_numbers(cells, lambda at: f"line {cells.index[at]}, column '{name}'", mark, request)
 
 
 def _positions(table: Table, codes: Array, request: Request) -> dict[str, Array]:
     """Each place's first latitude, longitude and area."""
-    first = np.full(codes.max() + 1, 0)
-    first[codes[::-1]] = np.arange(codes.size)[::-1]
-    firsts = Table(table.header, table.cells.iloc[first], table.separator)
-    columns = {name: table.columns(name) for name in _POSITIONS}
-    return {
-        name: _numbers(firsts, found[0], request)
-        for name, found in columns.items()
-        if found and (name != "area" or table.mostly(found[0], is_number))
-    }
+    coords = {}
+    for name in _POSITIONS:
+        column = next(iter(table.columns(name)), None)
+        if column is None or (name == "area" and not table.mostly(column, is_number)):
+            continue
+        values = _numbers(table, column, request)
+        if (given := np.flatnonzero(~np.isnan(values))[::-1]).size:
+            coords[name] = np.full(codes.max() + 1, np.nan)
+            coords[name][codes[given]] = values[given]
+    return coords
 
 
 def _position_in_title(table: Table) -> dict[str, Array]:

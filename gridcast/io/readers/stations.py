@@ -73,7 +73,8 @@ def read_stations(table: Table, request: Request) -> xr.DataArray:
         return f"line {table.cells.index[row]}, column '{label}' ({', '.join(about) or 'no date'})"
 
     cells = table.cells[columns].to_numpy().ravel()
-    values = read_numbers(pd.Series(cells, dtype=cells.dtype), locate, table.separator, request)
+    mark = None if table.separator == ";" else "."  # semicolons go with decimal commas
+    values = read_numbers(pd.Series(cells, dtype=cells.dtype), locate, mark, request)
     if declared := _PSL_NAME.search(table.header.names[columns[0]]):
         values = np.where(values == float(declared[1]), np.nan, values)
     if (request.quantity.name if request.quantity else meaning(name)) == "precipitation":
