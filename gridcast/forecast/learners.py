@@ -45,7 +45,7 @@ def check_positive(name: str, value: object, whole: bool = False) -> None:
 
 
 def _has_both_classes(labels: Array) -> Array:
-    return (labels > 0).any(axis=-1) & (labels <= 0).any(axis=-1)
+    return np.logical_and((labels > 0).any(axis=-1), (labels <= 0).any(axis=-1))
 
 
 def _examples(x: Array, labels: Array) -> tuple[Array, Array]:

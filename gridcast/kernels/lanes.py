@@ -17,7 +17,7 @@ import numba
 import numpy as np
 from llvmlite import ir
 from numba.core import cgutils, types
-from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numba.extending import lower_builtin, models, register_model, type_callable
 from numpy.typing import DTypeLike
 
 from gridcast.conventions import Array
@@ -25,6 +25,12 @@ from gridcast.kernels.compile import Function, kernel
 
 WIDTH = 16
 Lanes = Any
+
+plain: Any = np.intp
+"""Wraps a constant that is passed to a helper, which would else be compiled once per value."""
+
+# An intrinsic's callers do not pass its first argument, which a type checker cannot know.
+intrinsic: Any = numba.extending.intrinsic
 
 _ALIGNMENT = 64
 _INTEGERS = ir.VectorType(ir.IntType(32), WIDTH)
@@ -103,8 +109,8 @@ for _name, _instruction in {"add": "fadd", "sub": "fsub", "mul": "fmul", "truedi
 def _address(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     """A pointer to the lanes at an index. Axes that the index leaves out start at 0."""
     array, index = signature.args[:2]
-    if isinstance(index, types.BaseTuple):
-        parts = list(zip(cgutils.unpack_tuple(builder, values[1]), index, strict=True))
+    if isinstance(index, types.Tuple | types.UniTuple):
+        parts = list(zip(cgutils.unpack_tuple(builder, values[1]), index.types, strict=True))
     else:
         parts = [(values[1], index)]
     place = [context.cast(builder, value, kind, types.intp) for value, kind in parts]

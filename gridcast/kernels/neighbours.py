@@ -16,6 +16,7 @@ from gridcast.kernels.lanes import (
     if_less,
     known_years,
     load,
+    plain,
     single,
     store,
     total,
@@ -149,7 +150,7 @@ def _means(
         count = n if n < len(nearest) else len(nearest)
         _begin(distances, n, n)
         for at in range(0, means.shape[1], WIDTH):
-            level = np.intp(0)
+            level = plain(0)
             for row in range(points.shape[1]):
                 level = _add_squares(packed, n, queries[cell], row, at, distances, level)
             _sort_nearest(packed, n, distances[level], nearest)
@@ -178,7 +179,7 @@ def _gaps(
             place, own = counting(packed) + at, load(packed, (k, at))
             for subset in range(len(subsets)):
                 # Sums over the last predictors are reused for as long as the subsets agree.
-                level, reused = np.intp(0), subset > 0
+                level, reused = plain(0), subset > 0
                 for row in range(k - 1, -1, -1):
                     reused = reused and subsets[subset, row] == subsets[subset - 1, row]
                     if subsets[subset, row] and reused:

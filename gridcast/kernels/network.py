@@ -43,7 +43,7 @@ def fit_network(x: Array, labels: Array, hidden: int, steps: int) -> tuple[Array
     count = hidden * (k + 2) + 1
 
     # The same start in every cell. A row's start depends only on how many used rows precede it.
-    used = inputs.any(axis=2)
+    used = np.count_nonzero(inputs, axis=2) > 0
     place = np.where(np.arange(k + 1) == k, 0, used.cumsum(axis=1))
     draws = np.random.default_rng(0).uniform(-0.5, 0.5, (k + 1, hidden))
     start = np.zeros((cells, count), np.float32)

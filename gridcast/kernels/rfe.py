@@ -23,6 +23,7 @@ from gridcast.kernels.lanes import (
     if_less,
     known_years,
     load,
+    plain,
     single,
     store,
     workspace,
@@ -116,7 +117,7 @@ def _move(
     descent = abs(slope)
     for slot in range(size):
         state[_COLUMN, slot] = gram[mover, members[slot]]
-    _combine(inverse, every, size, size, state, np.intp(_COLUMN), np.intp(_FOLLOW))
+    _combine(inverse, every, size, size, state, plain(_COLUMN), plain(_FOLLOW))
     while True:
         curvature = diagonal
         for slot in range(size):
@@ -135,7 +136,7 @@ def _move(
         if not step < np.inf:
             return size
 
-        _combine(gram, members, size, n, state, np.intp(_FOLLOW), np.intp(_SCRATCH))
+        _combine(gram, members, size, n, state, plain(_FOLLOW), plain(_SCRATCH))
         for at in range(0, n, WIDTH):
             rate = load(gram, (mover, at)) - load(state, (_SCRATCH, at))
             store(state, (_GRADIENT, at), load(state, (_GRADIENT, at)) + rate * (sign * step))
@@ -161,7 +162,7 @@ def _move(
             leaving = load(inverse, (blocker, at))
             store(state, (_SCRATCH, at), leaving)
             store(state, (_FOLLOW, at), load(state, (_FOLLOW, at)) - leaving * share)
-        _add_outer(inverse, size, state, np.intp(_SCRATCH), -pivot)
+        _add_outer(inverse, size, state, plain(_SCRATCH), -pivot)
         size -= 1
         for slot in range(size):
             inverse[blocker, slot] = inverse[slot, blocker] = inverse[size, slot]
@@ -174,7 +175,7 @@ def _move(
         state[_VALUE, mover] = state[bound, mover]
         return size
     pivot = 1 / curvature
-    _add_outer(inverse, size, state, np.intp(_FOLLOW), pivot)
+    _add_outer(inverse, size, state, plain(_FOLLOW), pivot)
     if not is_year:
         return size
     for slot in range(size):
@@ -275,8 +276,8 @@ def _eliminate(
         left = 0
         for row in range(p):
             left += state[_HANDICAP, row] < np.inf
-        _restart(gram, inverse, state, members, np.intp(0), n)
-        size, offset = np.intp(2), 0.0
+        _restart(gram, inverse, state, members, plain(0), n)
+        size, offset = plain(2), 0.0
         while True:
             for _ in range(_MOVES_PER_YEAR * n):
                 year = _worst_year(state, n)
@@ -286,7 +287,7 @@ def _eliminate(
                 size = _move(gram, inverse, state, members, every, size, n, year, slope)
             if left == 0:
                 break
-            _combine(by_year, every, n, p, state, np.intp(_VALUE), np.intp(_WEIGHT))
+            _combine(by_year, every, n, p, state, plain(_VALUE), plain(_WEIGHT))
             weakest, least = 0, np.inf
             for row in range(p):
                 strength = abs(state[_WEIGHT, row]) + state[_HANDICAP, row]

@@ -15,6 +15,7 @@ from gridcast.kernels.lanes import (
     if_less,
     largest,
     load,
+    plain,
     single,
     store,
     total,
@@ -186,7 +187,7 @@ def _short_list(
     chosen: Array,
     index: Array,
 ) -> None:
-    n, top = scores.shape[1], np.intp(0)
+    n, top = scores.shape[1], plain(0)
     for cell in range(len(scores)):
         own, years = local[cell], 0.0
         for year in range(n):
@@ -201,7 +202,7 @@ def _short_list(
             row = _strongest(strength, cell, block * _BLOCK, (block + 1) * _BLOCK)
             index[top, block] = strength[cell, row]
 
-        count = np.intp(0)
+        count = plain(0)
         while count < listed.shape[1]:
             block = _strongest(index, top, top, index.shape[1])
             if not abs(index[top, block]) > 0:

@@ -18,6 +18,7 @@ from gridcast.kernels.lanes import (
     if_less,
     largest,
     load,
+    plain,
     single,
     store,
     total,
@@ -132,7 +133,7 @@ def _solve(gram: Array, state: Array, c: float) -> float:
         reach = step + slack
         state[_VALUE, up] = state[_HIGH, up] if above <= reach else state[_VALUE, up] + step
         state[_VALUE, down] = state[_LOW, down] if below <= reach else state[_VALUE, down] - step
-    return (top + bottom) / 2
+    return float(top + bottom) / 2
 
 
 @kernel
@@ -191,7 +192,7 @@ def _sum_kernels(
             weights[year] = multipliers[cell, year]
         queries = x[cell]
         for query in range(x.shape[2]):
-            _kernel_row(points, queries, query, gamma[cell], degree, offset, similarity, np.intp(0))
+            _kernel_row(points, queries, query, gamma[cell], degree, offset, similarity, plain(0))
             result = filled(points, 0.0)
             for at in range(0, len(weights), WIDTH):
                 result += load(similarity, (0, at)) * load(weights, at)
