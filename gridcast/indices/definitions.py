@@ -15,10 +15,12 @@ from gridcast.indices.evapotranspiration import (
     estimate_pet,
     fit_heat_index,
     mean_temperature,
+    pet_inputs,
 )
 from gridcast.indices.record import Years
 
 LONGEST_SCALE = 72
+_SCALES = range(1, LONGEST_SCALE + 1)
 COLDEST = -10.0
 """De Martonne's ratio is undefined at this temperature and below."""
 
@@ -56,17 +58,26 @@ def index_named(name: str) -> Index:
 
 
 def checked_scale(scale: object) -> int:
-    whole = isinstance(scale, Real) and not isinstance(scale, bool) and float(scale).is_integer()
-    if not whole or scale not in range(1, LONGEST_SCALE + 1):
+    if not isinstance(scale, Real) or isinstance(scale, bool) or scale not in _SCALES:
         raise GridcastError(
             f"The scale must be a whole number of months from 1 to {LONGEST_SCALE}, not {scale!r}."
         )
-    return range(LONGEST_SCALE + 1).index(scale)
+    return int(float(scale))
 
 
 def window_weights(name: str, scale: int) -> Array:
     """The weight of each month of a window, oldest first."""
     return index_named(name).weights(checked_scale(scale))
+
+
+def inputs_used(inputs: Inputs, name: str, pet_method: str | None) -> list[str]:
+    """Which of the inputs an index reads."""
+    others = []
+    if name == "spei":
+        others = pet_inputs(inputs, choose_pet_method(inputs, pet_method))
+    elif name == "spti":
+        others = pet_inputs(inputs, "thornthwaite")  # the mean temperature, however it is given
+    return [one for one in dict.fromkeys(["precipitation", *others]) if one in inputs]
 
 
 def amount_of(
@@ -89,6 +100,7 @@ def amount_of(
         pet = estimate_pet(inputs, method, heat_index)
         amount = rain - pet
         amount.attrs = {"long_name": "precipitation less PET", "units": "mm", "pet_method": method}
+        amount.attrs["pet_inputs"] = " ".join(pet_inputs(inputs, method))
     elif name == "spti":
         if temperature is None:
             raise GridcastError("SPTI needs temperature, or tmin and tmax. Supply them.")

@@ -2,15 +2,16 @@
 
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 import xarray as xr
 
-from gridcast.conventions import Array, month_stamps
+from gridcast.conventions import Array, month_number, month_stamps
 from gridcast.errors import GridcastError, suggest
 from gridcast.grid.cells import map_cells
 from gridcast.indices.inputs import float_type, gather, on_cells_of
-from gridcast.indices.record import Record, Years
+from gridcast.indices.record import Record, Years, months_of
 from gridcast.kernels import evaporation
 
 Inputs = Mapping[str, xr.DataArray]
@@ -29,21 +30,24 @@ class _Calendar:
     """Which of them belongs to each time step."""
     previous: Array
     """The time step of the month before; the step itself where that month is absent."""
+    lengths: Array
+    """The days in each time step, as a column."""
 
     @classmethod
-    def of(cls, months: Array) -> "_Calendar":
+    def of(cls, like: xr.DataArray) -> Self:
         def day(numbers: Array) -> Array:
             return month_stamps(numbers).astype("datetime64[D]").astype(int)
 
-        # The calendar repeats every 400 years, so any model year can be dated.
-        near = 12 * 1800 + (months - 12 * 1800) % 4800
+        # Each month is dated in a year with its kind of February, so that any calendar will do.
+        months, time = months_of(like), like["time"].dt
+        near = month_number(np.where(time.days_in_year == 366, 2000, 2001), 1) + months % 12
         length = day(near + 1) - day(near)
         days, middle = np.unique(
             day(near) - day(near - near % 12) + 1 + np.round(length / 2 - 1), return_inverse=True
         )
         step = {month: number for number, month in enumerate(months.tolist())}
         previous = np.array([step.get(month - 1, number) for month, number in step.items()])
-        return cls(days[:, None], middle, previous)
+        return cls(days[:, None], middle, previous, time.days_in_month.to_numpy()[:, None])
 
 
 def _sun(block: Block, calendar: _Calendar) -> tuple[Array, Array]:
@@ -135,6 +139,16 @@ def choose_pet_method(given: Collection[object], method: str | None = None) -> s
     return chosen
 
 
+def pet_inputs(given: Collection[object], method: str) -> list[str]:
+    """Which of the given inputs a method reads."""
+    if method == SUPPLIED:
+        return ["pet"]
+    if method == "thornthwaite" and "temperature" not in given:
+        return ["tmin", "tmax"]
+    names = [name for name in (*_METHODS[method].needs, *_METHODS[method].uses) if name in given]
+    return [name for name in names if name != "sunshine" or "radiation" not in names]
+
+
 def mean_temperature(inputs: Inputs) -> xr.DataArray | None:
     """The mean temperature as given, or else half-way between tmin and tmax."""
     if "temperature" in inputs or not {"tmin", "tmax"} <= inputs.keys():
@@ -146,7 +160,8 @@ def fit_heat_index(temperature: xr.DataArray, calibration: Years | None) -> xr.D
     """Thornthwaite's heat index, from the calendar months' means over the calibration years."""
     record = Record.of(temperature)
     years = record.calibration(calibration, fewest=1)
-    if np.unique(record.months % 12).size < 12:
+    in_years = record.months[(record.months // 12 >= years[0]) & (record.months // 12 <= years[1])]
+    if np.unique(in_years % 12).size < 12:
         raise GridcastError(
             "Thornthwaite's PET needs temperatures for all twelve calendar months. "
             "Supply a whole year, or tmin and tmax for Hargreaves."
@@ -181,13 +196,11 @@ def estimate_pet(
     if method == SUPPLIED:
         return inputs["pet"]
     formula = _METHODS[method]
-    used = {name: inputs[name] for name in (*formula.needs, *formula.uses) if name in inputs}
-    if heat_index is not None and (temperature := mean_temperature(inputs)) is not None:
+    used = {name: inputs[name] for name in pet_inputs(inputs, method)}
+    if heat_index is not None and (temperature := mean_temperature(used)) is not None:
         used = {"temperature": temperature}
         used["heat_index"] = on_cells_of(heat_index, temperature, "heat index")
-    if "radiation" in used:
-        used.pop("sunshine", None)
-    like, names = next(iter(used.values())), " ".join(used)
+    like = next(iter(used.values()))
     if "wind" in used:
         stated = used["wind"].coords.get("height", used["wind"].attrs.get("height", 2))
         wind_height = float(stated if wind_height is None else wind_height)
@@ -196,28 +209,34 @@ def estimate_pet(
                 f"A wind height of {wind_height:g} is not usable. Give it in metres."
             )
     used["lat"] = _latitude(like, lat)
-    calendar = _Calendar.of(Record.of(like).months)
-    days, dtype = like["time"].dt.days_in_month.to_numpy()[:, None], float_type(like)
+    calendar, dtype = _Calendar.of(like), float_type(like)
 
     def monthly(*arrays: Array) -> Array:
-        out = np.empty(arrays[0].shape, dtype)
+        out, balance = np.empty(arrays[0].shape, dtype), 0
         for start in range(0, out.shape[1], _TILE_CELLS):
             cells = slice(start, start + _TILE_CELLS)
             block = {n: a[..., cells].astype(float) for n, a in zip(used, arrays, strict=True)}
             if wind_height is not None and "wind" in block:
                 block["wind"] = evaporation.wind_at_two_metres(block["wind"], wind_height)
+            if "tmin" in block:
+                span = block["tmax"] - block["tmin"]
+                balance += int(np.nansum(np.sign(span)))
             with np.errstate(all="ignore"):
-                out[:, cells] = formula.daily_rate(block, calendar) * days
+                out[:, cells] = formula.daily_rate(block, calendar) * calendar.lengths
+        if balance < -12:
+            raise GridcastError(
+                "tmin is above tmax in most months. Check that they are not the wrong way round."
+            )
         return out
 
     cores = [(data, ["time"] if "time" in data.dims else []) for data in used.values()]
-    result = map_cells(monthly, cores, {"time": len(days)}, dtype, ["time"])
+    result = map_cells(monthly, cores, {"time": like.sizes["time"]}, dtype, ["time"])
     result.name = "pet"
     result.attrs = {
         "long_name": "potential evapotranspiration",
         "units": "mm",
         "pet_method": method,
-        "pet_inputs": names,
+        "pet_inputs": " ".join(pet_inputs(inputs, method)),
     }
     return result
 
@@ -273,4 +292,4 @@ def pet(
     if heat_index is not None:
         return estimate_pet(inputs, method, heat_index, lat)
     result = estimate_pet(inputs, method, fit_heat_index(mean, calibration), lat)
-    return result.assign_attrs(pet_calibration=list(calibration or Record.of(mean).span))
+    return result.assign_attrs(pet_calibration=list(Record.of(mean).calibration(calibration, 1)))

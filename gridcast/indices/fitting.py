@@ -129,10 +129,14 @@ def fit_totals(
     enough, wet = years >= fewest, sample.size >= FEWEST_WET_YEARS
     fit[COEFFICIENTS:] = np.where(enough & wet, coefficients, np.nan)
 
-    too_dry = np.zeros_like(enough)
     if never_negative:
         wet_years = sample.size if zero_apart else np.count_nonzero(totals > 0, axis=0)
         too_dry = enough & ((wet_years < FEWEST_WET_YEARS) | (_driest(fit) > _MILDEST_DROUGHT))
+    else:
+        # In a cold desert, a third of the years may have neither rain nor PET, and none is drier.
+        too_dry = enough & (sample.ordered[0] == 0)
+        if too_dry.any():
+            too_dry &= sample.quantile(1 / 3) == 0
     reasons = {
         Flag.NO_DATA: years == 0,
         Flag.TOO_FEW_YEARS: (years > 0) & ~enough,
@@ -164,9 +168,7 @@ def _family_scores(
     family: Family | Empirical, totals: Array, fit: Array, never_negative: bool
 ) -> Array:
     coefficients, zero_share = fit[COEFFICIENTS:], fit[ZERO_SHARE]
-    if isinstance(family, distributions.ZScore) or (
-        isinstance(family, Family) and not never_negative
-    ):
+    if not never_negative or isinstance(family, distributions.ZScore):
         return family.scores(totals, coefficients)
     probability = family.cdf(totals, coefficients)
     probability *= 1 - zero_share

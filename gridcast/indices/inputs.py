@@ -59,6 +59,8 @@ def in_package_units(data: xr.DataArray, name: str) -> xr.DataArray:
     """Converted from its `units` attribute, if it has one, and with impossible values missing."""
     if data.dtype.kind not in "fiu":
         raise GridcastError(f"The {name} holds {data.dtype} values. Convert it to numbers.")
+    if data.dtype.kind != "f":
+        data = data.astype(float)
     if (quantity := QUANTITIES.get(name)) is None:
         return data
     converted = convert_units(data, quantity)
@@ -67,13 +69,14 @@ def in_package_units(data: xr.DataArray, name: str) -> xr.DataArray:
         values = converted.to_numpy()
         screened = _screen(values, data, name, units)
         return converted if screened is values else converted.copy(False, screened)
-    dtype = np.result_type(converted.dtype, np.float32)
-    lazy = converted.data.astype(dtype)
+    lazy = converted.data
     return converted.copy(False, lazy.map_blocks(_screen, data.data, name, units, meta=lazy._meta))
 
 
 def _positions(wanted: Array, held: Array) -> Array:
     """Where each wanted label is among those held, or -1."""
+    if (wanted.dtype.kind in "fiu") != (held.dtype.kind in "fiu"):
+        return np.full(wanted.shape, -1)
     order = np.argsort(held)
     slack = _SAME_PLACE if "f" in (wanted.dtype.kind, held.dtype.kind) else None
     found = np.searchsorted(held[order], wanted - slack if slack else wanted)
@@ -84,8 +87,17 @@ def _positions(wanted: Array, held: Array) -> Array:
 
 def on_cells_of(data: xr.DataArray, like: xr.DataArray, name: str) -> xr.DataArray:
     """`data` at the cells of `like`, which it must hold, in any order."""
-    for dim in (set(data.dims) & set(like.dims)) - {"time"}:
-        if dim in data.xindexes and dim in like.xindexes:
+    for dim in (set(data.dims) & {*like.dims, *like.coords}) - {"time", "month"}:
+        if dim not in like.dims:
+            # One point was picked from a grid, or places carry their coordinates.
+            if dim not in data.xindexes:
+                continue
+            point = like[dim].variable
+            positions = _positions(point.to_numpy(), data[dim].to_numpy())
+            if (positions >= 0).all():
+                data = data.drop_vars([dim]).isel({dim: xr.Variable(point.dims, positions)})
+                continue
+        elif dim in data.xindexes and dim in like.xindexes:
             if data.xindexes[dim].equals(like.xindexes[dim]):
                 continue
             positions = _positions(like[dim].to_numpy(), data[dim].to_numpy())
@@ -95,7 +107,8 @@ def on_cells_of(data: xr.DataArray, like: xr.DataArray, name: str) -> xr.DataArr
         elif data.sizes[dim] == like.sizes[dim]:
             continue
         raise GridcastError(
-            f"The {name} and the data differ along '{dim}'. Put them on the same grid or places."
+            f"The {name} and the other data differ along '{dim}'. "
+            "Put them on the same grid or places."
         )
     return data
 
@@ -128,12 +141,12 @@ def gather(given: Mapping[str, xr.DataArray | None]) -> dict[str, xr.DataArray]:
             data = in_package_units(data, name)
         if inputs:
             like = next(iter(inputs.values()))
+            data = on_cells_of(data, like, name)
             if set(data.dims) - set(like.dims) and set(like.dims) - {"time", *data.dims}:
                 raise GridcastError(
                     f"The {name} has the dimensions {data.dims}, but the other data {like.dims}. "
                     "Give them the same names."
                 )
-            data = on_cells_of(data, like, name)
             if name != "elevation":
                 data = _on_months_of(data, like, name)
         inputs[name] = data

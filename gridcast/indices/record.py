@@ -35,6 +35,10 @@ def months_of(data: xr.DataArray | xr.Dataset) -> Array:
             "gridcast.open_data."
         ) from error
     ordered = np.sort(months)
+    if ordered[0] < 0 or ordered[-1] >= 12 * 10_000:
+        raise GridcastError(
+            "The time coordinate has missing dates, or years outside 0-9999. Drop those steps."
+        )
     if (repeated := ordered[1:][np.diff(ordered) == 0]).size:
         raise GridcastError(
             f"{month_label(repeated[0])} has more than one time step, but an index needs monthly "

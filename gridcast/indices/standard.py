@@ -1,4 +1,4 @@
-"""The drought indices by name. All take monthly data, keep its time axis and stay lazy with dask."""
+"""The drought indices by name. All take monthly data, keep its time axis and stay lazy."""
 
 import logging
 
@@ -6,9 +6,11 @@ import numpy as np
 import xarray as xr
 
 from gridcast.conventions import Array
+from gridcast.errors import GridcastError
 from gridcast.grid.cells import map_cells
-from gridcast.indices.definitions import amount_of, checked_scale, window_weights
+from gridcast.indices.definitions import amount_of, checked_scale, index_named, window_weights
 from gridcast.indices.evapotranspiration import SUPPLIED
+from gridcast.indices.fitting import distribution_for
 from gridcast.indices.inputs import float_type, gather
 from gridcast.indices.parameters import check_parameters
 from gridcast.indices.record import Record, Years, months_of
@@ -26,9 +28,18 @@ def _index(
     distribution: str | None,
     parameters: xr.Dataset | None,
 ) -> xr.DataArray:
+    if absent := [what for what, data in given.items() if data is None]:
+        raise GridcastError(f"{name.upper()} needs {' and '.join(absent)}. Pass a DataArray.")
     inputs = gather(given)
     if parameters is not None:
         check_parameters(parameters, name, scale)
+        years = [int(year) for year in parameters.attrs["calibration"]]
+        method = distribution and distribution_for(index_named(name), distribution)
+        if list(calibration or years) != years or method not in (None, parameters.distribution):
+            raise GridcastError(
+                "The parameters already fix the calibration years and the distribution, and fix "
+                "them otherwise. Leave those arguments out, or fit again."
+            )
         return apply_index(amount_of(inputs, name, calibration)[0], parameters)
     first, *others = given.values()
     for other in others:
@@ -38,9 +49,8 @@ def _index(
     if name == "spei":
         rain, pet = inputs.values()
         return standardise(rain, name, scale, calibration, distribution, less=pet)
-    return standardise(
-        amount_of(inputs, name, calibration)[0], name, scale, calibration, distribution
-    )
+    amount, _ = amount_of(inputs, name, calibration)
+    return standardise(amount, name, scale, calibration, distribution)
 
 
 def spi(
@@ -80,7 +90,13 @@ def spei(
     values = _index("spei", given, scale, calibration, distribution, parameters)
     values.attrs["pet_method"] = pet.attrs.get("pet_method", SUPPLIED)
     heat_years, years = pet.attrs.get("pet_calibration"), values.attrs["calibration"]
-    if heat_years is not None and heat_years[1] > years[1]:
+    if parameters is not None and "heat_index" in parameters and heat_years is not None:
+        if list(heat_years) != years:
+            raise GridcastError(
+                "This PET has another heat index than the one that the parameters were fitted "
+                'with. Pass heat_index=parameters["heat_index"] to gridcast.pet.'
+            )
+    elif heat_years is not None and heat_years[1] > years[1]:
         _log.warning(
             "Thornthwaite's heat index was fitted on %d-%d, so later years move this SPEI. "
             "Pass calibration=(%d, %d) to gridcast.pet as well.",

@@ -77,7 +77,7 @@ class Standardiser:
         return fit
 
     def score(self, amounts: Array, less: Array | None = None, fit: Array | None = None) -> Array:
-        """The index of `amounts` - `less`. Without a `fit`, each cell is fitted in the same pass."""
+        """The index of `amounts` - `less`. Without a `fit`, cells are fitted on the way."""
         single = all(part is None or part.dtype == np.float32 for part in (amounts, less))
         values = np.empty(amounts.shape, np.float32 if single else float)
         with np.errstate(all="ignore"):

@@ -9,33 +9,30 @@ from gridcast.errors import GridcastError
 from gridcast.grid.cells import map_cells
 from gridcast.indices import fitting
 from gridcast.indices.definitions import (
-    COLDEST,
     Index,
     amount_of,
     checked_scale,
     index_named,
     window_weights,
 )
-from gridcast.indices.evapotranspiration import Inputs, mean_temperature
-from gridcast.indices.flags import FLAG_DTYPE, Flag, flag_attrs
+from gridcast.indices.doubts import complete_flags
+from gridcast.indices.evapotranspiration import Inputs
+from gridcast.indices.flags import judged
 from gridcast.indices.inputs import float_type, gather, gather_dataset, on_cells_of
-from gridcast.indices.parameters import MONTHS, as_fit, as_parameters, check_parameters
+from gridcast.indices.parameters import as_fit, as_parameters, check_parameters
 from gridcast.indices.record import Record, Years
 from gridcast.indices.standardiser import Standardiser
-from gridcast.kernels.distributions import Sample
 
 __all__ = [
     "amount_at",
     "apply_index",
     "fit_index",
     "index_flags",
+    "mask_doubtful",
     "monthly_amount",
     "standardise",
     "window_weights",
 ]
-
-_TRACE_MM = 1.0
-_RAINLESS_SHARE = 0.75
 
 
 def monthly_amount(
@@ -79,7 +76,7 @@ def _named(values: xr.DataArray, amount: xr.DataArray, plan: Standardiser) -> xr
 
 
 def _pet_attrs(amount: xr.DataArray) -> dict[str, str]:
-    return {"pet_method": amount.attrs["pet_method"]} if "pet_method" in amount.attrs else {}
+    return {key: amount.attrs[key] for key in ("pet_method", "pet_inputs") if key in amount.attrs}
 
 
 def standardise(
@@ -130,7 +127,7 @@ def fit_index(
     if heat_index is not None:
         parameters["heat_index"] = heat_index.variable
     if inputs is not None:
-        parameters["flag"] = _with_climate(inputs, parameters, whole_record=False).variable
+        parameters["flag"] = complete_flags(inputs, parameters, plan, whole_record=False).variable
     return parameters
 
 
@@ -139,6 +136,25 @@ def _stored_plan(parameters: xr.Dataset, amount: xr.DataArray) -> Standardiser:
     first, last = map(int, attrs["calibration"])
     index, scale = index_named(attrs["index"]), int(attrs["scale"])
     return Standardiser(index, scale, attrs["distribution"], (first, last), Record.of(amount))
+
+
+def _as_fitted(inputs: Inputs, parameters: xr.Dataset) -> Inputs:
+    """The inputs from which PET comes out as it did when the parameters were fitted."""
+    attrs = parameters.attrs
+    if attrs["index"] != "spei":
+        return inputs
+    needed = attrs.get("pet_inputs", "pet").split()
+    if missing := [name for name in needed if name not in inputs]:
+        raise GridcastError(
+            f"These parameters were fitted with {', '.join(needed)}. Supply {', '.join(missing)}, "
+            "or fit again from the observations that you have."
+        )
+    if attrs.get("pet_method") == "thornthwaite" and "heat_index" not in parameters:
+        raise GridcastError(
+            "These parameters lack Thornthwaite's heat index. Fit again from a Dataset of "
+            "observations, which keeps it."
+        )
+    return {name: data for name, data in inputs.items() if name in ("precipitation", *needed)}
 
 
 def apply_index(
@@ -153,17 +169,15 @@ def apply_index(
     if not isinstance(data, xr.Dataset):
         amount = _given_amount(data, index)
     else:
-        heat_index = parameters.get("heat_index")
-        if index.name == "spei" and heat_index is None and pet_method in (None, "thornthwaite"):
-            if "pet" not in data:
-                raise GridcastError(
-                    "These parameters do not hold what is needed to estimate PET as it was when "
-                    "they were fitted. Supply 'pet', or fit again from a Dataset of observations."
-                )
-            pet_method = None
-        amount, _ = amount_of(gather_dataset(data), index.name, None, pet_method, heat_index)
-    plan, fit = _stored_plan(parameters, amount), as_fit(parameters)
-    fit = on_cells_of(fit, amount, "parameters")
+        observed = _as_fitted(gather_dataset(data), parameters)
+        amount, _ = amount_of(observed, index.name, None, pet_method, parameters.get("heat_index"))
+    plan = _stored_plan(parameters, amount)
+    fit = on_cells_of(as_fit(parameters), amount, "parameters")
+    if others := set(fit.dims) - {"coefficient", "month", *amount.dims}:
+        raise GridcastError(
+            f"The parameters vary along {', '.join(sorted(map(str, others)))}, and the data does "
+            "not. Apply them to the cells that they were fitted on."
+        )
     inputs = [(amount, ["time"]), (fit, ["coefficient", "month"])]
     values = map_cells(
         lambda amounts, fits: plan.score(amounts, fit=fits),
@@ -194,53 +208,16 @@ def amount_at(parameters: xr.Dataset, levels: ArrayLike, month: int) -> xr.DataA
 
 def index_flags(observations: xr.Dataset, parameters: xr.Dataset) -> xr.DataArray:
     """Every flag (month, <space>): those of the fit, of the climate, and of gaps in any year."""
-    return _with_climate(gather_dataset(observations), parameters, whole_record=True)
-
-
-def _with_climate(inputs: Inputs, parameters: xr.Dataset, whole_record: bool) -> xr.DataArray:
-    series = {name: inputs[name] for name in ("precipitation", "pet") if name in inputs}
-    if (temperature := mean_temperature(inputs)) is not None:
-        series["temperature"] = temperature
-    if not series:
+    check_parameters(parameters)
+    inputs = gather_dataset(observations)
+    if "precipitation" not in inputs:
         return parameters["flag"]
-    like = next(iter(series.values()))
-    plan = _stored_plan(parameters, like)
-
-    def flags(flag: Array, *arrays: Array) -> Array:
-        with np.errstate(all="ignore"):
-            found = _climate_flags(dict(zip(series, arrays, strict=True)), plan, whole_record)
-        # Over the sea, nothing but the absence of data is worth reporting.
-        return np.where(flag & Flag.NO_DATA, flag | (found & Flag.TOO_COLD), flag | found)
-
-    fitted = on_cells_of(parameters["flag"], like, "parameters")
-    cores = [(fitted, ["month"]), *((data, ["time"]) for data in series.values())]
-    result = map_cells(flags, cores, {"month": 12}, FLAG_DTYPE).assign_coords(MONTHS)
-    return result.rename("flag").assign_attrs(flag_attrs())
+    plan = _stored_plan(parameters, inputs["precipitation"])
+    return complete_flags(inputs, parameters, plan, whole_record=True)
 
 
-def _climate_flags(series: dict[str, Array], plan: Standardiser, whole_record: bool) -> Array:
-    record, ones, name = plan.record, np.ones(plan.scale), plan.index.name
-    calibration = record.year_rows(plan.calibration)
-    years = slice(None) if whole_record else calibration
-    flags = np.zeros((12, next(iter(series.values())).shape[1]), FLAG_DTYPE)
-
-    def mark(flag: Flag, cells: slice, holds: Array) -> None:
-        flags[:, cells] |= holds.reshape(12, -1) * FLAG_DTYPE(flag)
-
-    expected = record.spanned(plan.scale)[years].sum(axis=0)[:, None]
-    second = "pet" if name == "spei" and "pet" in series else "temperature"
-    for variable, values in series.items():
-        if variable != "precipitation" and (variable != second or name in ("spi", "edi")):
-            continue
-        for cells, totals in record.totals(values, ones):
-            mark(Flag.GAPS, cells, Sample(totals[years]).size.reshape(12, -1) < expected)
-            if variable == "precipitation":
-                rain = Sample(totals[calibration])
-                mark(Flag.RAINLESS, cells, rain.average(rain.values < _TRACE_MM) >= _RAINLESS_SHARE)
-    if name == "spti" and "temperature" in series:
-        for cells, totals in record.totals(series["temperature"] <= COLDEST, ones):
-            mark(Flag.TOO_COLD, cells, (totals[years] > 0).any(axis=0))
-    # Without temperatures, a PET that never leaves zero shows the same thing.
-    if (warmth := series.get("temperature", series.get("pet"))) is not None:
-        flags[:, (record.normals(warmth, plan.calibration) <= 0).all(axis=0)] |= int(Flag.FROZEN)
-    return flags
+def mask_doubtful(index: xr.DataArray, flags: xr.DataArray) -> xr.DataArray:
+    """The index, blank wherever its flags (month, <space>) keep a cell out of affected area."""
+    months = xr.Variable("time", Record.of(index).months % 12)
+    kept = judged(on_cells_of(flags, index, "flags")).drop_vars("month").isel(month=months)
+    return index.where(kept.variable)

@@ -1,7 +1,7 @@
 """The further families among which BIC chooses.
 
 None needs an optimiser. They are fitted by closed-form maximum likelihood or by L-moments (Hosking
-and Wallis 1997), and where the ends of the support are unknown, by the likeliest of a few positions.
+and Wallis 1997), and where the ends of the support are unknown, by the likeliest of a few trials.
 Free maximum likelihood would put an end on the driest year, and score that year minus infinity.
 """
 

@@ -6,6 +6,7 @@ from scipy import special
 from gridcast.conventions import Array
 from gridcast.kernels.compile import kernel
 from gridcast.kernels.distributions import Sample
+from gridcast.kernels.standardise import BOUND
 
 
 @kernel
@@ -49,6 +50,9 @@ class Empirical:
 
     def cdf(self, x: Array, fitted: Array) -> Array:
         return special.ndtr(self._along(x, fitted, inverse=False))
+
+    def scores(self, x: Array, fitted: Array) -> Array:
+        return np.clip(self._along(x, fitted, inverse=False), -BOUND, BOUND)
 
     def quantile(self, p: Array, fitted: Array) -> Array:
         return self._along(special.ndtri(p), fitted, inverse=True)

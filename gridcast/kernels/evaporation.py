@@ -10,7 +10,7 @@ from gridcast.conventions import Array
 _MM_PER_MJ = 0.408
 
 LEAST_HEAT_INDEX = 1.0
-"""Thornthwaite divides by the heat index, so without a floor a thaw on a glacier evaporates metres."""
+"""Thornthwaite divides by the heat index: without a floor, a glacier's thaw evaporates metres."""
 
 
 def _sunset_angle(latitude: Array, declination: Array) -> Array:
@@ -19,7 +19,7 @@ def _sunset_angle(latitude: Array, declination: Array) -> Array:
 
 
 def sun(latitude: Array, day: Array) -> tuple[Array, Array]:
-    """Radiation at the top of the atmosphere (MJ m-2 d-1, eq. 21) and hours of daylight (eq. 34)."""
+    """Radiation above the atmosphere (MJ m-2 d-1, eq. 21) and hours of daylight (eq. 34)."""
     angle, phi = 2 * np.pi * day / 365, np.radians(latitude)
     declination = 0.409 * np.sin(angle - 1.39)
     sunset = _sunset_angle(latitude, declination)

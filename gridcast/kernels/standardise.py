@@ -17,7 +17,7 @@ BOUND = 3.09
 """No probability-based index passes this in either direction: about one case in a thousand."""
 
 LANES = 64
-"""Columns worked on together. It is an argument, since loops of a known length are not vectorised."""
+"""Columns worked on together. It is passed in, as loops of known length are not vectorised."""
 
 LARGEST_SHAPE = 2e4
 """The gamma series is for shapes up to this."""
@@ -125,7 +125,7 @@ def sort_columns(values: Array, pairs: Array, out: Array, counts: Array, lanes: 
 
 @kernel
 def ranked_sums(ordered: Array, out: Array) -> None:
-    """Add to out[0:3] the sums of x, i x and i (i - 1) x, for rank i from 0 and x above the least."""
+    """Add to `out` the sums of x, i x and i (i - 1) x, i being rank and x excess over the least."""
     least, plain, first, second = ordered[0], out[0], out[1], out[2]
     for rank in range(ordered.shape[0]):
         row = ordered[rank]
@@ -160,7 +160,7 @@ def normal_scores(probability: Array, out: Array) -> None:
 def gamma_series(x: Array, shape: Array, largest: Array, out: Array, lanes: int) -> None:
     """1 + x / (a + 1) + x^2 / ((a + 1) (a + 2)) + ..., for x up to `largest` in each column.
 
-    A column's years share the coefficients. These end in zeros where a neighbour needs more of them,
+    A column's years share the coefficients. These end in zeros where a neighbour needs more,
     so no result depends on the neighbours.
     """
     years, columns = x.shape
