@@ -133,7 +133,9 @@ def _show(rows: Iterable[Sequence[str]], header: Sequence[str] = ()) -> None:
     console = Console(markup=False, emoji=False, highlight=False)
     if not console.is_terminal:
         console.width = 200
-    console.print(table)
+    with console.capture() as shown:
+        console.print(table)
+    print("\n".join(line.rstrip() for line in shown.get().splitlines()))
 
 
 COMMANDS: tuple[Callable[..., None], ...] = (init, catalog, fetch, check)

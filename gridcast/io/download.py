@@ -63,9 +63,11 @@ def cache_folder() -> Path:
 def cached_path(url: str) -> Path:
     """Where an address is kept. Providers reuse file names, so the whole address counts."""
     parts = urlsplit(url)
-    name = f"{hashlib.sha256(url.encode()).hexdigest()[:10]}-{Path(parts.path).name[-100:]}"
-    host, name = (re.sub(r"[^\w.-]", "_", text) for text in (parts.netloc, name))
-    return cache_folder() / "downloads" / host / name.removesuffix(".gz")
+    texts = (parts.netloc, Path(parts.path).name[-100:].removesuffix(".gz"))
+    host, name = (re.sub(r"[^\w.-]", "_", text).strip(".") or "file" for text in texts)
+    return (
+        cache_folder() / "downloads" / host / hashlib.sha256(url.encode()).hexdigest()[:16] / name
+    )
 
 
 def _beside(path: Path, kind: str) -> Path:
@@ -302,18 +304,22 @@ def _install(part: Path, path: Path, verify: Verify) -> None:
         start = file.read(512)
     if start.lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"<"):
         raise _TransientError("the server sent a web page in place of the data")
-    with atomic(path) as candidate:
-        try:
-            if start.startswith(b"\x1f\x8b"):
-                with gzip.open(part) as packed, candidate.open("wb") as unpacked:
-                    shutil.copyfileobj(packed, unpacked)
-            else:
-                part.replace(candidate)
-            verify(candidate)
-        except (GridcastError, EOFError, gzip.BadGzipFile, zlib.error) as error:
-            # Not tried again: the transfer was complete, and the file may be very large.
-            cause = str(error).replace(str(candidate), "it").replace(candidate.name, "it")
-            raise DownloadError(
-                f"The download of {path.name.partition('-')[2]} is not the data expected, and was "
-                f"not kept: {cause} Try later; if it recurs, check the catalog's entry."
-            ) from None
+    candidate = path.parent / ".unchecked" / path.name  # readers may need the name for its date
+    candidate.parent.mkdir(exist_ok=True)
+    try:
+        if start.startswith(b"\x1f\x8b"):
+            with gzip.open(part) as packed, candidate.open("wb") as unpacked:
+                shutil.copyfileobj(packed, unpacked)
+        else:
+            part.replace(candidate)
+        verify(candidate)
+        candidate.replace(path)
+    except (GridcastError, EOFError, gzip.BadGzipFile, zlib.error) as error:
+        # Not tried again: the transfer was complete, and the file may be very large.
+        raise DownloadError(
+            f"The download is not the data expected, and was not kept "
+            f"({str(error).replace(str(candidate), path.name)}). "
+            "Try later; if it recurs, check the catalog's entry."
+        ) from None
+    finally:
+        shutil.rmtree(candidate.parent)

@@ -5,6 +5,7 @@ import re
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
+from urllib.parse import quote
 
 import numpy as np
 import xarray as xr
@@ -35,7 +36,7 @@ class GribField:
     @property
     def path(self) -> Path:
         """The cached NetCDF file that holds every month fetched so far."""
-        version = f"{self.timing.encode().hex()}/{self.coarsen}/{self.units}"
+        version = quote(f"{self.timing} {self.coarsen} {self.units}")
         return cached_path(f"{self.url}/{version}/{self.name}-{self.level}.nc")
 
     def address(self, month: int) -> str:

@@ -82,6 +82,7 @@ class Source(Table):
 class Observed(Source):
     continued_by: Listed[Source] = ()
     lat: Annotated[Number, Field(ge=-90, le=90)] | None = None
+    lon: Annotated[Number, Field(ge=-180, le=360)] | None = None
 
 
 class PredictorSource(Source):
@@ -250,7 +251,7 @@ def _distinct_names(named: dict[str, Any]) -> dict[str, Any]:
 class Study(Section):
     """What to forecast, where, and from what. Paths are absolute."""
 
-    title: str = "Drought outlook"
+    title: Annotated[Text, Field(min_length=1)] = "Drought outlook"
     synthetic: bool = False
     region: Region = Region()
     observations: Observations

@@ -70,6 +70,8 @@ def _in_words(error: Any) -> str:
         return str(error["ctx"]["error"])
     if error["type"] == "missing":
         return "This is required. Add it."
+    if error["type"] in ("string_too_short", "too_short"):
+        return "It is empty. Give a value, or leave the key out."
     if expected := _EXPECTED.get(error["type"].split("_")[0]):
         return f"It must be {expected}, not {error['input']!r}."
     return f"{error['msg'].replace('Input should', 'It must')}, not {error['input']!r}."
@@ -97,6 +99,8 @@ def _hint(text: str, error: Exception) -> str:
         fix = "It holds a special space or dash; type it again."
     elif "\\" in line:
         fix = "Write paths with /."
+    elif line.startswith("```"):
+        fix = "Remove the lines of backticks."
     elif "twice" in str(error) or "overwrite" in str(error):
         fix = "Give each key and table once."
     else:

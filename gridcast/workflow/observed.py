@@ -53,6 +53,12 @@ def load_observed(study: Study, supplies: dict[str, Supply], outline: Box | None
     if "elevation" in names:
         variables["elevation"] = reader.elevation(like)
     data = xr.Dataset(variables)
+    if "spei" in (index_name, *study.index.also) and not {"pet", "lat"} & {*data.variables}:
+        with at(study, "observations.precipitation"):
+            raise GridcastError(
+                f"SPEI needs a latitude for PET, and {chains[target][0].supply.title} gives none. "
+                "Add it, such as lat = 30.0, or for several stations a lat column to their table."
+            )
     if "season_months" in like.attrs:
         data.attrs["season_months"] = int(like.attrs["season_months"])
     records = [record for chain in chains.values() for record in chain]

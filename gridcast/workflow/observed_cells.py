@@ -62,10 +62,13 @@ class ObservationReader:
             raise GridcastError("This is a model's forecast. Move it to [predictors].")
         if "level" in values.dims:
             raise GridcastError("It has several levels. Choose one, such as level = 1000.")
-        if (lat := getattr(supply.source, "lat", None)) is not None:
+        for axis, degrees in supply.source.model_dump(
+            include={"lat", "lon"}, exclude_none=True
+        ).items():
             if "lat" in values.dims or values.sizes.get("place", 1) > 1:
-                raise GridcastError("lat is for a single series, and this has several. Remove it.")
-            values = values.assign_coords(lat=("place", [lat]) if "place" in values.dims else lat)
+                raise GridcastError(f"{axis} is for one series, and this has several. Remove it.")
+            is_place = "place" in values.dims
+            values = values.assign_coords({axis: ("place", [degrees]) if is_place else degrees})
         if years := self.study.observations.years:
             held = month_numbers(values["time"]) // 12
             if held[-1] < years[0] or held[0] > years[1]:

@@ -1,9 +1,11 @@
 import numpy as np
 import pytest
+import xarray as xr
 
 from gridcast.cli import main
 from gridcast.conventions import month_number
 from gridcast.errors import GridcastError
+from gridcast.io.open import open_data
 from gridcast.io.units import QUANTITIES, parse_units
 from gridcast.study.catalog import load_catalog
 from gridcast.study.load import load_study, ready_studies
@@ -86,3 +88,33 @@ def test_a_sequel_that_cannot_be_fetched_is_left_out(server, write, load):
     write("rain")
     text = '[observations]\nprecipitation = { path = "rain.nc", continued_by.source = "precl" }'
     assert "could not be fetched" in load(text).notes[0]
+
+
+@pytest.mark.parametrize(
+    "name, file, low, high",
+    [
+        ("oni", "predictors/indices/oni.ascii.txt", -3, 3),
+        ("nino34-psl", "predictors/indices/nino34.long.anom.csv", -3, 3),
+        ("dmi-psl", "predictors/indices/dmi.had.long.csv", -2, 2),
+        ("soi", "predictors/indices/soi.data", -7, 7),
+        ("nao", "predictors/indices/nao.data", -4, 4),
+        ("pdo", "predictors/indices/ersst.v5.pdo.dat", -5, 5),
+        ("ncep-r1-slp", "predictors/ncep_slp_indopacific_1963-2024.nc", 950, 1060),
+        ("cru-tmp", "formats/cru/cru_ts4.04.1901.2019.tmp.dat.nc", -60, 45),
+    ],
+)
+def test_entries_read_the_providers_real_files(
+    real_data, server, write, load, name, file, low, high
+):
+    write("rain", last="2019-10")
+    server.files[load_catalog()[name].url] = (real_data / file).read_bytes()
+    values = load(f'[predictors]\none = {{ source = "{name}" }}').predictors["one"].values.compute()
+    assert low < values.min() < values.max() < high
+
+
+def test_the_era5_recipe_reads_metres_a_day(real_data):
+    entry, path = load_catalog()["era5-tp"], next((real_data / "formats" / "era5").glob("*avgad*"))
+    rain = open_data(path, entry.variable, "precipitation", units=entry.units)[0]
+    stored = xr.load_dataset(path).tp[0]
+    days = stored.valid_time.dt.days_in_month
+    assert float(rain.mean()) == pytest.approx(float(1000 * days * stored.mean()), rel=1e-4)

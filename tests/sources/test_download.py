@@ -77,8 +77,8 @@ def test_a_missing_file_is_asked_for_once(server):
     "body, cause",
     [
         (b"<html>Busy</html>", "web page"),
-        (b'{"error": "quota"}', "it is no data"),
-        (b"", "it is no data"),
+        (b'{"error": "quota"}', "rain.bin is no data"),
+        (b"", "rain.bin is no data"),
         (gzip.compress(BODY)[:-99], "not the data expected"),
     ],
     ids=["page", "json", "empty", "short gzip"],

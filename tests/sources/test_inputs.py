@@ -70,6 +70,8 @@ def test_a_series_takes_its_latitude_from_the_study(write, load):
     write("heat", lat=None, units="degC")
     text = '[observations]\nprecipitation = { path = "rain.nc", lat = 30 }\n' + HEAT
     assert load(text + '[region]\nboundary = "pakistan"').observations.lat == 30
+    with pytest.raises(GridcastError, match=r"needs a latitude.*lat = 30"):
+        load(HEAT)
 
 
 @pytest.mark.parametrize(

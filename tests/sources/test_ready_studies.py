@@ -1,7 +1,10 @@
 """The ready studies against a mirror on loopback that misbehaves."""
 
+import json
+
 import numpy as np
 import pytest
+import xarray as xr
 
 from gridcast.cli import main
 from gridcast.conventions import month_label, month_number, month_numbers
@@ -19,6 +22,13 @@ def misbehave(server, files):
     for number, url in enumerate(files):
         if number % 97 < 7:
             server.faults[url] = [["cut", 429, "page"], ["page", "cut", 503]][number % 2][:]
+
+
+def assert_forecasts(out, run):
+    for forecast in run["forecasts"]:
+        drought = xr.load_dataset(out / forecast["file"]).probability_moderate_or_worse
+        assert drought.count() > 10
+        assert 0 <= drought.min() < drought.max() <= 1
 
 
 def test_pakistan(server, tmp_path, monkeypatch):
@@ -49,6 +59,16 @@ def test_pakistan(server, tmp_path, monkeypatch):
     assert 1e5 < inputs.predictors["pressure"].values.mean() < 1.03e5
     assert all(credit["citation"] and credit["licence"] for credit in inputs.credits)
 
+    server.log.clear()
+    out = tmp_path / "out"
+    assert main(["forecast", "pakistan", "--out", str(out), "--offline"]) == 0
+    assert server.log == []
+    run = json.loads((out / "run.json").read_text())
+    assert run["issue"] == month_label(this_month() - 1)
+    assert [one["over"] for one in run["forecasts"]] == [False, False]
+    assert any("Later months come from" in note for note in run["notes"])
+    assert_forecasts(out, run)
+
 
 def test_pakistan_ncep(server, tmp_path):
     misbehave(server, historical_files())
@@ -64,3 +84,9 @@ def test_pakistan_ncep(server, tmp_path):
     humidity = inputs.predictors["humidity"].values
     assert humidity.dims == ("time", "lat", "lon")
     assert 55 < humidity.mean() < 75, "850 hPa, not 500"
+
+    out = tmp_path / "out"
+    assert main(["forecast", "pakistan-ncep", "--out", str(out)]) == 0
+    run = json.loads((out / "run.json").read_text())
+    assert [(one["year"], one["over"]) for one in run["forecasts"]] == [(2017, True)] * 2
+    assert_forecasts(out, run)
