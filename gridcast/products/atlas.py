@@ -29,7 +29,7 @@ def draw_conditions(press: Press) -> None:
     labels = [name.upper().replace("_", "-") for name in names]
     if results.single and names:
         values = _as_list(labels, [results.conditions[name] for name in names])
-        layer = Layer(values, scales.index_scale(results.categories))
+        layer = Layer(values, scales.index_scale(results.categories), ranked=False)
         subtitle = "The number after each index is the months it covers"
         press.map("conditions", layer, f"Conditions to {month}", subtitle, notes, Ground(values))
         return

@@ -121,6 +121,7 @@ def _geometry(ground: Ground, chosen: Array, step: int) -> dict[str, Any]:
         "land": path(ground.land),
         "borders": not ground.own_borders,
         "outline": path(ground.outline),
+        "region": "" if ground.region is ground.outline else path(ground.region),
         "zones": path(ground.zone_shapes),
         "sea": painting.SEA,
         "earth": scales.NO_DATA if ground.kind == "grid" and not ground.boundary else painting.LAND,

@@ -117,9 +117,15 @@ class Ground:
         """One shape for each zone, empty if it is out of view."""
         return self._in_view(self.zones.geometries if self.zones else [], join=True)
 
+    @cached_property
+    def region(self) -> Array:
+        """What a grid is trimmed to: the boundary, and any zones that reach beyond it."""
+        beyond = self.boundary and self.zones and self.boundary.source != self.zones.source
+        return np.r_[self.outline, self.zone_shapes] if beyond else self.outline
+
     def _in_view(self, geometries: Array | list[Geometry], join: bool) -> Array:
         west, east, south, north = self.extent
-        pad, views = (east - west) / 50, []
+        pad, views = (east - west) / 6, []  # other projections see past the corners
         for turn in (-360, 0, 360):
             box = (west - pad + turn, south - pad, east + pad + turn, north + pad)
             cut = shapely.clip_by_rect(np.array(geometries, dtype=object), *box)
@@ -145,8 +151,9 @@ class Ground:
             south, north = self.lat.edges[[rows[0], rows[-1] + 1]]
             if not self.boundary:
                 return west, east, south, north
-            # The boundary's far islands, which the data does not reach, are left off.
-            parts = shapely.get_parts(self.boundary.geometry)
+            # Far islands and zones, which the data does not reach, are left off.
+            zones = self.zones.geometries if self.zones else []
+            parts = shapely.get_parts([self.boundary.geometry, *zones])
             boxes = [shapely.box(west + t, south, east + t, north) for t in (-360, 0, 360)]
             near = parts[shapely.STRtree(parts).query(boxes, "intersects")[1]]
             box = box_around(shapely.multipolygons(near if near.size else parts))

@@ -40,6 +40,7 @@ class Layer:
     scale: Scale
     shown: xr.DataArray | None = None
     judged: xr.DataArray | None = None
+    ranked: bool = True  # whether a list of places is sorted
 
 
 def plot_map(
@@ -85,6 +86,7 @@ def plot_map(
         ax = style.given_or_new(
             ax, 5.7 * ground.aspect + 1.6, projection=painting.projection(ground)
         )
+    _make_room(ax, painting.KEY_HEIGHT + 0.4)
     drop = draw_layer(ax, ground, Layer(data, scale, skill_shown, judged))
     ax.annotate(
         style.plain(ground.credit, OWN_BOUNDARIES, 200),
@@ -109,7 +111,7 @@ def draw_layer(ax: Axes, ground: Ground, layer: Layer, key_on: Axes | None = Non
     if (classes == painting.UNJUDGED).any():
         extras["Not judged"] = scales.NOT_JUDGED
     if ground.kind == "list":
-        _draw_bars(ax, ground.names, values, classes, hatched, layer.scale)
+        _draw_bars(ax, ground.names, values, classes, hatched, layer)
     else:
         painting.paint_map(ax, ground, classes, layer.scale, hatched)
         extras["No data"] = scales.NO_DATA
@@ -129,11 +131,12 @@ def place_labels(names: list[str]) -> list[str]:
 
 
 def _draw_bars(
-    ax: Axes, names: list[str], values: Array, classes: Array, hatched: Array, scale: Scale
+    ax: Axes, names: list[str], values: Array, classes: Array, hatched: Array, layer: Layer
 ) -> None:
-    """Places as bars, with the darkest dry colour first. A long list shows its two ends."""
-    chance = scale.normal is not None
+    """Places as bars, with the driest or most skilful first. A long list shows its two ends."""
+    scale, chance = layer.scale, layer.scale.normal is not None
     order = np.argsort(-values if scale.largest_first else values, kind="stable")
+    order = order if layer.ranked else np.arange(len(values))
     labels, left_out = np.array(place_labels(names), dtype=object)[order], len(order) - MOST_BARS
     values, classes, hatched = values[order], classes[order], hatched[order]
     lengths = np.where(classes >= 0, values, 0)
@@ -161,6 +164,16 @@ def _draw_bars(
     if chance:
         ax.xaxis.set_major_formatter(PercentFormatter(1, decimals=None if high < 0.1 else 0))
     style.tidy(ax, "").spines["left"].set_visible(False)
+
+
+def _make_room(ax: Axes, inches: float) -> None:
+    """Raise the foot of axes that no layout engine will move, so that the key fits."""
+    figure: Any = ax.figure.figure
+    if figure.get_layout_engine() is None:
+        box = ax.get_position(original=True)
+        rise = min(inches / figure.get_figheight() - 0.08, box.height / 2)
+        ax.set_position((box.x0, box.y0 + rise, box.width, box.height - rise))
+        ax.set_in_layout(True)
 
 
 def _pick(data: xr.Dataset, variable: str | None) -> xr.DataArray:
@@ -197,7 +210,9 @@ def _scale_for(
         kind = "other" if words & {"shown", "significant", "flag"} else kind
     if kind not in _KINDS:
         raise GridcastError(f"'{kind}' is not a kind of map. {suggest(kind, _KINDS)}")
-    label = str(data.attrs.get("long_name", name))
+    label = str(
+        data.attrs.get("long_name", name.upper().replace("_", "-") if kind == "index" else name)
+    )
     label = label[:1].upper() + label[1:]
     if kind == "probability":
         if (data.to_numpy() > 1.001).any():

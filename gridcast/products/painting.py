@@ -53,11 +53,11 @@ def paint_map(
             _thin_hatch(patch)
         return patch
 
-    land, outline = _path(ground.land), _path(ground.outline)
+    land, region = _path(ground.land), _path(ground.region)
     filled = ground.kind == "grid"
     add(land, 0, facecolor=NO_DATA if filled and not ground.boundary else LAND, linewidth=0)
     if ground.boundary:
-        add(outline, 0.5, facecolor=NO_DATA if filled else "#e0dfda", linewidth=0)
+        add(region, 0.5, facecolor=NO_DATA if filled else "#e0dfda", linewidth=0)
     colours = palette(scale)[classes]
     if ground.kind == "grid":
         step = -(-max(ground.lat.order.size, ground.lon.order.size) // _MOST_ROWS)
@@ -71,8 +71,8 @@ def paint_map(
         )  # fmt: skip
         hatch = add(_runs(marks, x, y), 1.5, facecolor="none", **_HATCH)
         if ground.boundary:
-            mesh.set_clip_path(outline, degrees)
-            hatch.set_clip_path(outline, degrees)
+            mesh.set_clip_path(region, degrees)
+            hatch.set_clip_path(region, degrees)
     elif ground.kind == "zones":
         shapes = ground.zone_shapes[ground.zone_of_place]
         add(_path(ground.zone_shapes), 0.7, facecolor=NO_DATA, linewidth=0)
@@ -93,7 +93,7 @@ def paint_map(
         add(land, over, fill=False, edgecolor=BORDER if ground.boundary else MUTED, linewidth=0.4)
     thin = len(ground.zone_shapes) > 40
     add(_path(ground.zone_shapes), 2, fill=False, edgecolor="#3c444c", lw=0.25 if thin else 0.45)
-    add(outline, 3, fill=False, edgecolor=INK, linewidth=0.8)
+    add(_path(ground.outline), 3, fill=False, edgecolor=INK, linewidth=0.8)
     if labels:
         _label_names(ax, ground, degrees)
     _label_degrees(ax, ground, degrees)

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from gridcast.conventions import WHOLE_REGION, month_in_words
+from gridcast.conventions import WHOLE_REGION, month_in_words, month_label, parse_month
 from gridcast.errors import GridcastError
 from gridcast.io.text import write_table
 from gridcast.products import atlas, scales, style, tables, words
@@ -22,6 +22,7 @@ from gridcast.verification.contingency import doubled_odds
 
 log = logging.getLogger(__name__)
 
+_MOST_SHOWN = 12
 # Numbered as 2 x drought + warning.
 _OUTCOMES = {
     "correct_none": ("rightly quiet", scales.NEUTRAL),
@@ -35,6 +36,7 @@ def review(folder: Path, into: Path | None = None) -> list[Path]:
     """Write review/ under `into`, by default `folder`: a page, its maps and review.csv.
 
     Every archived forecast whose season has since been observed is reviewed, as first issued.
+    The page shows the latest twelve.
     """
     folder = Path(folder)
     out = Path(into or folder) / "review"
@@ -48,9 +50,11 @@ def review(folder: Path, into: Path | None = None) -> list[Path]:
                         skipped.append(f"{outlook.name}, issue {issued.run['issue']}: {reason}")
                         continue
                     seen = record.sel(season=outlook.season.name, year=outlook.year)
-                    frame, entry = _review_one(press, issued, outlook, seen)
-                    frames.append(frame)
-                    entries.append(entry)
+                    outcome = _outcome(results, issued, outlook, seen)
+                    frames.append(_by_zone(results, issued, outlook, outcome, seen["weight"]))
+                    if len(entries) < _MOST_SHOWN:
+                        _draw(press, issued, outlook, outcome, seen["observed"])
+                        entries.append(_entry(press, issued, outlook, frames[-1], seen["observed"]))
         if not entries:
             raise GridcastError(
                 f"{folder} holds no forecast that can be reviewed yet"
@@ -67,6 +71,7 @@ def review(folder: Path, into: Path | None = None) -> list[Path]:
             synthetic=results.run["synthetic"],
             **letterhead(results),
             entries=entries,
+            older=len(frames) - len(entries),
             skipped=skipped,
             event=words.event(results.drought),
             warning=scales.chance(doubled_odds(results.normal)),
@@ -91,54 +96,66 @@ def _obstacle(results: Results, record: xr.Dataset, issued: Results, outlook: Ou
     return ""
 
 
-def _review_one(
-    press: Press, issued: Results, outlook: Outlook, seen: xr.Dataset
-) -> tuple[pd.DataFrame, dict[str, Any]]:
-    results, said, index = press.results, issued.chance(outlook), seen["observed"]
-    judged = (outlook.fields["judged"] == 1) & (seen["scored"] == 1)
-    drought = index <= results.categories.limits[0]
-    outcome = 2 * drought + (said >= doubled_odds(results.normal))
-    outcome = outcome.where(said.notnull() & index.notnull())
-    frame = _by_zone(results, issued, outlook, outcome.where(judged), said, seen["weight"])
-
-    stem, name = (
-        f"{outlook.stem}-from-{issued.run['issue']}",
-        f"{outlook.drawn_season} {outlook.year}",
+def _outcome(results: Results, issued: Results, outlook: Outlook, seen: xr.Dataset) -> xr.Dataset:
+    """Each cell's numbered outcome, and whether it counts."""
+    said, index = issued.chance(outlook), seen["observed"]
+    drought, warned = index <= results.categories.limits[0], said >= doubled_odds(results.normal)
+    return xr.Dataset(
+        {
+            "number": (2 * drought + warned).where(said.notnull() & index.notnull()),
+            "judged": (outlook.fields["judged"] == 1) & (seen["scored"] == 1),
+        }
     )
-    since, event = month_in_words(issued.issue), atlas.drawn_event(results, results.drought)
-    made = f"Forecast from data to {since}" + f". {style.RAW}" * issued.run["raw"]
-    if not results.single:
-        scale = scales.probability_scale(results.normal, f"Chance of {event}")
-        layer = Layer(said, scale, outlook.fields["skill_shown"], judged)
-        press.map(f"{stem}-forecast", layer, f"{name}: what was forecast", made)
-        layer = Layer(index, scales.index_scale(results.categories, results.index), None, judged)
-        subtitle = f"{results.index} of {outlook.season.span}"
-        press.map(f"{stem}-observed", layer, f"{name}: what happened", subtitle)
-        warned = f"A warning is a chance of {scales.chance(doubled_odds(results.normal))} or more"
-        layer = Layer(outcome, scales.named_scale(warned, dict(_OUTCOMES.values())), None, judged)
-        press.map(f"{stem}-outcome", layer, f"{name}: hits, misses and false alarms", made)
-    return frame, {
+
+
+def _stem(issued: Results, outlook: Outlook) -> str:
+    return f"{outlook.stem}-from-{month_label(issued.issue)}"
+
+
+def _draw(
+    press: Press, issued: Results, outlook: Outlook, outcome: xr.Dataset, index: xr.DataArray
+) -> None:
+    results, judged = press.results, outcome["judged"]
+    if results.single:
+        return
+    stem, name = _stem(issued, outlook), f"{outlook.drawn_season} {outlook.year}"
+    made = f"Forecast from data to {month_in_words(issued.issue)}"
+    made += f". {style.RAW}" * (issued.run["raw"] and not results.run["raw"])
+    event = atlas.drawn_event(results, results.drought)
+    scale = scales.probability_scale(results.normal, f"Chance of {event}")
+    layer = Layer(issued.chance(outlook), scale, outlook.fields["skill_shown"], judged)
+    press.map(f"{stem}-forecast", layer, f"{name}: what was forecast", made)
+    layer = Layer(index, scales.index_scale(results.categories, results.index), None, judged)
+    subtitle = f"{results.index} of {outlook.season.span}"
+    press.map(f"{stem}-observed", layer, f"{name}: what happened", subtitle)
+    warned = f"A warning is a chance of {scales.chance(doubled_odds(results.normal))} or more"
+    scale = scales.named_scale(warned, dict(_OUTCOMES.values()))
+    layer = Layer(outcome["number"], scale, None, judged)
+    press.map(f"{stem}-outcome", layer, f"{name}: hits, misses and false alarms", made)
+
+
+def _entry(
+    press: Press, issued: Results, outlook: Outlook, frame: pd.DataFrame, index: xr.DataArray
+) -> dict[str, Any]:
+    results, stem = press.results, _stem(issued, outlook)
+    return {
         "name": outlook.name,
-        "since": since,
+        "since": month_in_words(issued.issue),
         "raw": issued.run["raw"],
-        "late": issued.run["made"][:7] > f"{outlook.year:04d}-{outlook.season.last:02d}",
-        "summary": _in_words(results, frame.set_index("zone").loc[WHOLE_REGION], index),
+        "late": parse_month(issued.run["made"]) > outlook.end,
+        "summary": _in_words(results, frame.loc[WHOLE_REGION], index),
         "pictures": [shown for key, shown in press.pictures.items() if key.startswith(stem)],
-        "table": None if results.single else _table(results, frame.set_index("zone")),
+        "table": None if results.single else _table(results, frame),
     }
 
 
 def _by_zone(
-    results: Results,
-    issued: Results,
-    outlook: Outlook,
-    outcome: xr.DataArray,
-    said: xr.DataArray,
-    weight: xr.DataArray,
+    results: Results, issued: Results, outlook: Outlook, outcome: xr.Dataset, weight: xr.DataArray
 ) -> pd.DataFrame:
-    """The issued and observed areas, the percentage in each outcome, and the Brier skill."""
+    """The issued and observed areas, the percentage in each outcome, and Brier scores."""
     ground, overlaps = results.ground, results.weights.matrix
-    outcomes, region = ground.flat(outcome), overlaps[[0]].toarray()[0]
+    outcomes = ground.flat(outcome["number"].where(outcome["judged"]))
+    region, said = overlaps[[0]].toarray()[0], issued.chance(outlook)
     # The stored weight over the plain overlap is the run's density times its season mask.
     factor = np.full(region.size, 0.0 if results.run.get("weights") else 1.0)
     np.divide(ground.flat(weight), region, out=factor, where=region > 0)
@@ -165,8 +182,7 @@ def _by_zone(
             "low": expected["low"],
             "high": expected["high"],
             "observed": observed.iloc[0],
-            **sums[list(_OUTCOMES)[::-1]],
-            "brier_skill": 1 - sums["brier"] / sums["brier_normal"],
+            **sums[[*list(_OUTCOMES)[::-1], "brier", "brier_normal"]],
         }
     )
 
@@ -196,14 +212,27 @@ def _in_words(results: Results, row: pd.Series, index: xr.DataArray) -> str:
 
 def _table(results: Results, frame: pd.DataFrame) -> tables.Table:
     frame = frame.loc[zones := tables.ranked(results, frame["observed"])]
-    columns = {"Expected": tables.cells(frame["expected"], words.percent)}
-    if not results.places_are_zones:
-        columns["80% range"] = tables.ranges(frame["low"], frame["high"])
-    for heading, name in {
-        "Observed": "observed", "Hits": "hit", "Misses": "miss", "False alarms": "false_alarm",
-        "Rightly quiet": "correct_none",
-    }.items():  # fmt: skip
-        columns[heading] = tables.cells(frame[name], words.percent)
-    columns["Brier skill"] = tables.cells(frame["brier_skill"], lambda v: scales.number(v, 2))
-    caption = f"Shares of the {results.whole}. Brier skill above zero beat the normal chance."
+
+    def percents(name: str) -> list[tables.Cell]:
+        return tables.cells(frame[name], words.percent)
+
+    if results.places_are_zones:
+        shares = frame[list(_OUTCOMES)].to_numpy()
+        names = [label for label, _ in _OUTCOMES.values()]
+        said = [names[row.argmax()] if np.isfinite(row).all() else "" for row in shares[1:]]
+        outcomes = [tables.Cell(text, text) for text in ("", *said)]
+        columns = {"Chance given": percents("expected"), "Outcome": outcomes}
+        return tables.by_zone(results, "What came of each place's forecast.", zones, columns)
+    columns = {
+        "Expected": percents("expected"),
+        "80% range": tables.ranges(frame["low"], frame["high"]),
+        "Observed": percents("observed"),
+        "Hits": percents("hit"),
+        "Misses": percents("miss"),
+        "False alarms": percents("false_alarm"),
+        "Rightly quiet": percents("correct_none"),
+    }
+    for heading, name in (("Brier score", "brier"), ("Of the normal chance", "brier_normal")):
+        columns[heading] = tables.cells(frame[name], lambda value: scales.number(value, 3))
+    caption = f"Shares of each zone's {results.whole}. A lower Brier score is better."
     return tables.by_zone(results, caption, zones, columns)

@@ -117,9 +117,10 @@ def cautions(attrs: Mapping[Any, Any]) -> str:
 
 
 def season_title(name: str) -> str:
-    """'rabi' as 'Rabi', and month initials such as 'jjas' as 'JJAS'."""
-    initials = len(name) > 1 and name in "jfmamjjasond" * 2
-    return name.upper() if initials else name[:1].upper() + name[1:]
+    """'rabi' as 'Rabi', 'jun-sep' as 'Jun-Sep', and month initials such as 'jjas' as 'JJAS'."""
+    if len(name) > 1 and name in "jfmamjjasond" * 2:
+        return name.upper()
+    return "-".join(part[:1].upper() + part[1:] for part in name.split("-"))
 
 
 def plain(text: object, fallback: str = "", longest: int = 90) -> str:

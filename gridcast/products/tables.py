@@ -92,12 +92,12 @@ def outlook_table(results: Results, outlook: Outlook, change: Change | None) -> 
     else:
         caption = (
             f"{words.capital(words.event(drought))} in {outlook.name}, as a share of each zone's "
-            f"{results.whole}. The expected share is also the zone's average chance. "
+            f"{results.whole}. The expected figure is also the zone's average chance. "
             "Four seasons in five should fall inside the range."
         )
         written = words.percent
         columns = {
-            "Expected share": cells(area["or_worse"], written, scale),
+            _expected(results): cells(area["or_worse"], written, scale),
             "80% range": ranges(area["low"], area["high"]),
             "Chance in its cells": ranges(*_chance_range(results, outlook, zones)),
         }
@@ -105,6 +105,7 @@ def outlook_table(results: Results, outlook: Outlook, change: Change | None) -> 
         values = results.expected_area(outlook, worse)["or_worse"].reindex(zones)
         columns[f"{words.capital(words.isolated(worse))} or worse"] = cells(values, written)
     columns[f"Last {len(recent)} seasons"] = cells(recent.mean().reindex(zones), words.percent)
+    caption += " The last seasons' figure is their observed average." * bool(len(recent))
     if change:
         heading = f"Points since {month_in_words(change.since)}"
         difference = area["or_worse"] - change.before.reindex(zones)
@@ -149,7 +150,7 @@ def models_table(results: Results, outlook: Outlook) -> Table:
     rows = pick(results.forecast_rows(outlook), zone=WHOLE_REGION, category=results.drought)
     said = rows.set_index("model")["or_worse"].reindex(order)
     columns = {
-        "Chance now" if results.single else "Expected share now": cells(said, words.percent),
+        "Chance" if results.single else _expected(results): cells(said, words.percent),
         "Skill (RPSS)": cells(scores["rpss"], _score),
         "95% interval": [
             Cell(f"{_score(low)} to {_score(high)}", f"{low:.6g}")
@@ -173,6 +174,10 @@ def _chance_range(results: Results, outlook: Outlook, zones: list[str]) -> tuple
     inside = dict(zip(weights.names, touching, strict=True))
     found = [values[inside.get(zone, [])] for zone in zones]
     return tuple([end.reduce(v, initial=np.nan) for v in found] for end in (np.fmin, np.fmax))
+
+
+def _expected(results: Results) -> str:
+    return "Expected area" if results.whole == "area" else "Expected share"
 
 
 def _score(value: float) -> str:

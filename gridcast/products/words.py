@@ -59,7 +59,8 @@ def verdict(results: Results, outlook: Outlook) -> str:
     if np.isnan(shift):
         return "No forecast could be made"
     if abs(shift) < _NOTABLE:
-        return f"The chance of drought {'was' if outlook.over else 'is'} close to normal"
+        verb, overall = "was" if outlook.over else "is", "" if results.single else " overall"
+        return f"The chance of drought {verb} close to normal{overall}"
     degree = f"{'much ' if abs(shift) > _MARKED else ''}{'more' if shift > 0 else 'less'}"
     if not _has_skill(results, outlook):
         leaning = f"{'leaned' if outlook.over else 'leans'} {'to' if shift > 0 else 'away from'}"
@@ -107,7 +108,7 @@ def trust(results: Results, outlook: Outlook) -> str:
             f"No skill. {tested} did worse than quoting the normal chances ({_score(own)}). "
             "Plan on the normal chances instead."
         )
-    local = " Where the map is not hatched, it passed a milder, local test."
+    local = " Places not marked as without skill passed a milder, local test."
     return (
         f"No skill is shown. {tested} were not clearly better than quoting the normal chances "
         f"({_score(own)}). Give little weight to any departure from normal."
@@ -147,6 +148,7 @@ def timing(outlook: Outlook) -> str:
     """The season's months, and how many of them were known."""
     season, first = outlook.season, outlook.end - outlook.season.length + 1
     months = " to ".join(dict.fromkeys(map(month_in_words, (first, outlook.end))))
+    months = months.replace(f" {outlook.year} to", " to")
     if seen := season.observed_months(outlook.lead):
         return f"{months}, with {seen} of its {season.length} months observed"
     return months

@@ -46,11 +46,11 @@
     svg.style.background = data.sea;
     add(svg, "path", { d: data.land, fill: data.earth });
     if (data.borders && data.outline) line(data.land, "#a9adb0", 0.6);
-    add(svg, "path", { d: data.outline, fill: data.kind === "grid" ? data.colours.none : "#e0dfda" });
+    add(svg, "path", { d: data.region || data.outline, fill: data.kind === "grid" ? data.colours.none : "#e0dfda" });
   }
   const layer = add(svg, "g", { class: data.kind });
   if (data.kind === "grid" && data.outline) {
-    add(add(svg, "clipPath", { id: "inside" }), "path", { d: data.outline });
+    add(add(svg, "clipPath", { id: "inside" }), "path", { d: data.region || data.outline });
     layer.setAttribute("clip-path", "url(#inside)");
   }
   const shapes = paths.map((d, cell) => add(layer, "path", { d, "data-cell": cell }));
