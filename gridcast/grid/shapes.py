@@ -162,7 +162,7 @@ def _country(name: str) -> Boundary:
             f"'{name}' is neither a country nor a file of polygons. {suggest(name, choices)}"
         )
     # Small territories share their country's ISO code.
-    largest = max(found, key=lambda number: shapes[number].area)
+    largest = max(found, key=lambda number: shapely.area(shapes[number]))
     title, shape = countries[largest][0], shapes[largest]
     if title == "Pakistan":
         shape = shapely.union_all(bundled("pakistan")[1])

@@ -146,7 +146,7 @@ def _place_weights(
     if located and zones:
         names, members = zones.names, _holders(like, zones.geometries)
     else:
-        places = like["place"].to_numpy()[inside] if "place" in like.dims else []
+        places = like["place"].to_numpy()[inside] if "place" in like.dims else np.array([])
         names = [f"{name} (zone)" if name == WHOLE_REGION else str(name) for name in places]
         members = sparse.eye_array(count, format="csr")[np.flatnonzero(inside)[: len(names)]]
     matrix = sparse.vstack([sparse.csr_array(inside[None].astype(float)), members])

@@ -80,7 +80,7 @@ def _figures(
     skill = results.skill[["rpss", "significant"]].sel(
         season=outlook.season.name, lead=outlook.lead
     )
-    rows = []
+    rows: list[Array] = []
     for model in models:
         fields = [results.chance(outlook, name, model) for name in results.categories.names[1:]]
         fields.append(outlook.fields[f"{variable_name(model)}_expected"])
@@ -115,7 +115,7 @@ def _geometry(ground: Ground, chosen: Array, step: int) -> dict[str, Any]:
         pairs = zip(placed(*points.T).tolist(), starts, strict=True)
         return "".join(f"{'M' if start else ' '}{x:g} {y:g}" for (x, y), start in pairs)
 
-    drawn = {
+    drawn: dict[str, Any] = {
         "kind": ground.kind,
         "height": height,
         "land": path(ground.land),

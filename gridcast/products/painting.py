@@ -1,7 +1,7 @@
 """Painting classed cells on axes, and the key beneath them."""
 
 from itertools import pairwise
-from typing import Any
+from typing import Any, cast
 
 import cartopy.crs as ccrs
 import numpy as np
@@ -74,19 +74,19 @@ def paint_map(
             mesh.set_clip_path(region, degrees)
             hatch.set_clip_path(region, degrees)
     elif ground.kind == "zones":
-        shapes = ground.zone_shapes[ground.zone_of_place]
+        shapes = ground.zone_shapes[np.array(ground.zone_of_place)]
         add(_path(ground.zone_shapes), 0.7, facecolor=NO_DATA, linewidth=0)
         for colour in np.unique(colours):
             add(_path(shapes[colours == colour]), 1, facecolor=colour, linewidth=0)
         add(_path(shapes[hatched]), 1.5, facecolor="none", **_HATCH)
     else:
         size = float(np.clip(4000 / classes.size, 10, 150))
-        dots = {"s": size, "transform": degrees, "zorder": 4, "edgecolors": INK, "linewidths": 0.5}
-        Axes.scatter(ax, *ground.points, c=colours, **dots)
+        lon, lat = ground.points
+        dots: dict[str, Any] = {"transform": degrees, "zorder": 4, "edgecolors": INK}
+        Axes.scatter(ax, lon, lat, size, colours, linewidths=0.5, **dots)
         # A stroke through the point stands for hatching, which is too coarse for it.
         slash = Path([(-0.7, -0.7), (0.7, 0.7)])
-        marked = (axis[hatched] for axis in ground.points)
-        Axes.scatter(ax, *marked, marker=slash, c="none", **dots | {"s": size / 2, "linewidths": 1})
+        Axes.scatter(ax, lon[hatched], lat[hatched], size / 2, "none", marker=slash, lw=1, **dots)
 
     if not ground.own_borders:
         over = 0.2 if ground.boundary else 2
@@ -105,7 +105,7 @@ def paint_key(ax: Axes, scale: Scale, extras: dict[str, str], drop: float = 0.0)
 
     Each extra is a colour, or 'hatch', 'slash' or 'dot'.
     """
-    below = ax.figure.dpi_scale_trans + ScaledTranslation(0, 0, ax.transAxes)
+    below = ax.figure.dpi_scale_trans + ScaledTranslation(0, 0, cast(Affine2D, ax.transAxes))
     across = blended_transform_factory(ax.transAxes, below)
 
     def write(x: float, y: float, text: str, size: float = SMALL_SIZE, **style: Any) -> None:
@@ -113,8 +113,8 @@ def paint_key(ax: Axes, scale: Scale, extras: dict[str, str], drop: float = 0.0)
         Axes.text(ax, x, -drop - y, text, size=size, va="baseline", **style)
 
     def box(x: float, y: float, width: float, **style: Any) -> Rectangle:
-        style = {"edgecolor": MUTED, "linewidth": 0.4, "transform": across} | style
-        patch = Rectangle((x, -drop - y), width, 0.12, clip_on=False, **style)
+        patch = Rectangle((x, -drop - y), width, 0.12, ec=MUTED, lw=0.4, clip_on=False)
+        patch.set(**{"transform": across} | style)
         ax.add_artist(patch)
         return patch
 
@@ -206,7 +206,8 @@ def _label_names(ax: Axes, ground: Ground, degrees: Transform) -> None:
         for name, shape in zip(ground.zones.names, ground.zone_shapes, strict=True):
             if not shape.is_empty:
                 radius = shapely.maximum_inscribed_circle(shape, x_per_inch / 20)
-                wanted.append((name, *radius.coords[0], 4.5 * radius.length / x_per_inch))
+                x, y = radius.coords[0]
+                wanted.append((name, x, y, 4.5 * radius.length / x_per_inch))
     view, done = shapely.box(west, south, east, north), set()
     for name, x, y, room in wanted:
         text = plain(name, longest=30).replace("-", "- ")

@@ -106,7 +106,7 @@ def plot_models(
 ) -> Axes:
     """Each model's pooled score and its interval, best first, above the baselines."""
     skill, title = _scored(results, season, lead)
-    table = _pooled(skill, score).to_pandas().dropna(subset="value")
+    table = pd.DataFrame(_pooled(skill, score).to_pandas()).dropna(subset="value")
     table["baseline"] = table.index.isin(style.BASELINES)
     table = table.sort_values(["baseline", "value"], ascending=[True, False])
     y = np.arange(len(table)) + 0.7 * table["baseline"]

@@ -40,7 +40,8 @@ def review(folder: Path, into: Path | None = None) -> list[Path]:
     """
     folder = Path(folder)
     out = Path(into or folder) / "review"
-    entries, frames, skipped = [], [], []
+    entries: list[dict[str, Any]] = []
+    frames, skipped = [], []
     with Results(folder) as results, open_stored(folder / "observed.nc") as record:
         press = Press(results, out)
         for described in sorted(folder.glob("archive/*/run.json"), reverse=True):

@@ -12,6 +12,7 @@ from gridcast.products.style import drought_colours
 NEUTRAL = "#fffcee"
 NO_DATA = "#c4c4c4"
 NOT_JUDGED = "#b9b0cc"
+_DRY = "#fee391"
 _TEALS = ("#d5efea", "#8fd0c6", "#3f9e95", "#01665e")
 _ROUND_PERCENTS = np.array(
     [0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 3, 5, 10, 12, 15, 20, 25, 30, 40, 50, 60, 70, 80, 90]
@@ -80,12 +81,9 @@ def index_scale(categories: Categories, label: str = "Index", fine: bool = False
     names = categories.names[:0:-1]
     if mildest >= 0:
         return Scale(label, limits, (*colours, NEUTRAL), (*names, "none"), largest_first=False)
-    if fine:
-        shares, captions = (0.5, 0.15, -0.15, -0.5, -1), ("dry", "", "normal", "", "", "wet")
-        others = ("#fee391", "#fff2bd", NEUTRAL, *_TEALS[:3])
-    else:
-        shares, captions = (0.5, -0.5, -1, -1.5), ("dry", "normal", "", "wet", "")
-        others = ("#fee391", NEUTRAL, *_TEALS[1:])
+    shares = (0.5, 0.15, -0.15, -0.5, -1) if fine else (0.5, -0.5, -1, -1.5)
+    captions = ("dry", "", "normal", "", "wet") if fine else ("dry", "normal", "", "wet")
+    others = (_DRY, "#fff2bd", NEUTRAL, *_TEALS[:3]) if fine else (_DRY, NEUTRAL, *_TEALS[1:])
     edges = (*limits, *(mildest * share for share in shares))
     return Scale(label, edges, (*colours, *others), (*names, *captions), largest_first=False)
 
@@ -111,7 +109,7 @@ def probability_scale(normal: float, label: str = "Chance") -> Scale:
     return Scale(
         f"{label} (normal: {chance(normal)})",
         tuple(edges.tolist()),
-        (*_TEALS[1::-1], NEUTRAL, "#fee391", *drought_colours(3)),
+        (*_TEALS[1::-1], NEUTRAL, _DRY, *drought_colours(3)),
         ("", "lower", "normal", "higher", "", "", ""),
         tuple(f"{100 * edge:.2g}%" for edge in edges),
         normal=normal,

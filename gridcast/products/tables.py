@@ -29,7 +29,7 @@ class Table:
 
     caption: str
     headings: list[str]
-    rows: list[tuple[str, Sequence[Cell]]]
+    rows: Sequence[tuple[str, Sequence[Cell]]]
     total: bool = False
 
 
@@ -173,7 +173,8 @@ def _chance_range(results: Results, outlook: Outlook, zones: list[str]) -> tuple
     touching = np.split(weights.matrix.indices, weights.matrix.indptr[1:-1])
     inside = dict(zip(weights.names, touching, strict=True))
     found = [values[inside.get(zone, [])] for zone in zones]
-    return tuple([end.reduce(v, initial=np.nan) for v in found] for end in (np.fmin, np.fmax))
+    low, high = ([end.reduce(v, initial=np.nan) for v in found] for end in (np.fmin, np.fmax))
+    return low, high
 
 
 def _expected(results: Results) -> str:
