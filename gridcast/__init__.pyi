@@ -39,3 +39,4 @@ from .verification.verify import verify as verify
 from .workflow.outcome import Outcome as Outcome
 from .workflow.reviewing import review as review
 from .workflow.run import run as run
+from .workflow.synthetic import write_demo as write_demo

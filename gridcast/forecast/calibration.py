@@ -17,14 +17,15 @@ from gridcast.forecast.regression import averaged_ridge, independent_cells
 from gridcast.forecast.settings import HEADLINE
 
 # The blend's weights before any evidence. The learners share theirs.
-_PRIOR_WEIGHTS = {"regression": 0.65, "trend": 0.05, "persistence": 0.05, "esp": 0.05}
-_LEARNERS_WEIGHT = 0.2
-# Inner folds overlap and cells are alike, so their evidence counts for half.
-_TRUST = 0.5
+_PRIOR_WEIGHTS = {"regression": 0.66, "trend": 0.03, "persistence": 0.03, "esp": 0.03}
+_LEARNERS_WEIGHT = 0.15
+_PCR_WEIGHT = 0.1
+# Inner folds overlap and cells are alike, so their evidence counts for a quarter.
+_TRUST = 0.25
 _SLOPE_SPREADS = np.array([0.04, 0.12, 0.4])
 _LEAST_VARIANCE = 0.15
 # The stated variance is worth as much as this many inner forecasts.
-_VARIANCE_PRIOR = 100
+_VARIANCE_PRIOR = 200
 
 
 @dataclass(frozen=True)
@@ -57,8 +58,8 @@ class Signals:
 
 
 def _blend_prior(signals: Signals) -> dict[str, float]:
-    learners = signals.learners
-    return _PRIOR_WEIGHTS | {name: _LEARNERS_WEIGHT / len(learners) for name in learners}
+    prior = {name: _LEARNERS_WEIGHT / len(signals.learners) for name in signals.learners}
+    return _PRIOR_WEIGHTS | prior | ({"pcr": _PCR_WEIGHT} if "pcr" in signals.options else {})
 
 
 def _relative_strength(signals: Signals, fitted: Arrays) -> Array:
@@ -125,7 +126,7 @@ def calibrate(signals: Signals, outcome: Array, weight: Array) -> Arrays:
         size = max(np.sqrt(average(signals.decisions[name] ** 2)), 1e-6)
         decision = signals.decisions[name] / size
         terms = np.stack([decision, decision * _relative_strength(signals, fitted)])
-        count = cases(decision * residual - average(decision * residual))
+        count = _TRUST * cases(decision * residual - average(decision * residual))
         gram, moments = average(terms[:, None] * terms), average(terms * residual)
         priors = np.outer(_SLOPE_SPREADS, [1, 0.5]) ** 2
         slopes = averaged_ridge(gram * count, moments * count, priors).clip(min=0)

@@ -1,4 +1,4 @@
-"""Each cell's seasons at one lead, split into what is observed by the issue month and what is not."""
+"""Each cell's seasons at one lead, split into the observed months and the rest."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace

@@ -73,7 +73,7 @@ class Forecaster:
         """Learn from every season that had ended by `issue`, such as "2020-10"; by default, all.
 
         `observations` is precipitation, or a Dataset with `precipitation` and what PET needs, or
-        one with a ready-made `index`. `predictors` maps names to monthly DataArrays or `Predictor`s.
+        one with a ready-made `index`. `predictors` maps names to DataArrays or `Predictor`s.
         """
         data, settings = question.as_observations(observations), self.settings
         target = question.as_target(data, self.index, self.calibration)
@@ -100,7 +100,7 @@ class Forecaster:
     ) -> xr.Dataset:
         """Forecast the season of `year`; by default, the latest whose issue month has passed.
 
-        Pass the whole record, as for `fit`, brought up to the issue month. Later months are ignored.
+        Pass the whole record, as for `fit`, up to the issue month; later months are ignored.
         The result has `probability` (model, category), `expected` (model), the blend's `quantiles`
         and `below` (threshold), and `flags`. It is lazy if an input is.
         """

@@ -16,7 +16,7 @@ HEADLINE = "blend"
 DEFAULT_MODELS = (*CLASSIFIERS, "regression", *PATTERN_MODELS)
 
 # Sixty samples call for a wide margin, and the solver is far quicker with one.
-CALIBRATED_C = 0.05
+CALIBRATED_C = 0.01
 # The usual default of SVM libraries, for those who replicate a paper.
 RAW_C = 1.0
 LARGEST_THRESHOLD = 3.0

@@ -54,9 +54,10 @@ class Outcome:
         facts = self.facts
         first, last = facts["calibration"]
         index = f"{facts['index'].upper()} calibrated on {first}-{last}"
+        unlabelled = facts["synthetic"] and "synthetic" not in facts["title"].lower()
         lines = [
-            facts["title"] + " [SYNTHETIC DATA]" * facts["synthetic"],
-            f"{facts['cells']:,} cells; "
+            facts["title"] + " (synthetic data)" * unlabelled,
+            f"{facts['cells']:,} cell{'s' * (facts['cells'] != 1)}; "
             + ("a ready-made index" if facts["index"] == "index" else index)
             + (f" (PET: {facts['pet_method']})" if facts["pet_method"] else "")
             + f"; data to {month_in_words(parse_month(facts['issue']))}.",

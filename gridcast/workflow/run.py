@@ -144,7 +144,7 @@ class _Runner:
             f"'{n}' predictor": p for n, p in study.predictors.items()
         }
         return {
-            name: digest(name, source, study.region.boundary, study.region.box)
+            name: digest(name, source.model_dump(exclude={"path"}), self.job.like.shape)
             for name, source in sources.items()
         }
 
