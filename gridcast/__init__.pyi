@@ -1,5 +1,6 @@
 from .conventions import Categories as Categories
 from .errors import GridcastError as GridcastError
+from .estimators.table import make_estimator as make_estimator
 from .forecast.forecaster import Forecaster as Forecaster
 from .forecast.gamma_test import gamma_test as gamma_test
 from .forecast.gamma_test import m_test as m_test
@@ -34,6 +35,15 @@ from .products.plots import plot_reliability as plot_reliability
 from .products.plots import plot_roc as plot_roc
 from .products.plots import plot_skill_by_lead as plot_skill_by_lead
 from .seasons import Season as Season
+from .series.forecast import forecast_series as forecast_series
+from .series.lags import best_subsets as best_subsets
+from .series.plots import plot_pacf as plot_pacf
+from .series.plots import plot_qq as plot_qq
+from .series.plots import plot_scatter as plot_scatter
+from .series.plots import plot_series as plot_series
+from .series.plots import plot_taylor as plot_taylor
+from .series.plots import plot_violin as plot_violin
+from .verification.deterministic import deterministic_scores as deterministic_scores
 from .verification.verify import skill_table as skill_table
 from .verification.verify import verify as verify
 from .workflow.outcome import Outcome as Outcome

@@ -158,8 +158,8 @@ def _maps(job: Job, found: Arrays) -> dict[str, tuple[Array, dict[str, Any]]]:
 def _track_record(folder: Folder, run: Run) -> dict[str, tuple[Array, dict[str, Any]]]:
     season, lead = run
     with (
-        xr.open_dataset(folder.path / "skill.nc") as every_skill,
-        xr.open_dataset(folder.path / "observed.nc") as every_season,
+        xr.open_dataset(folder.path / "skill.nc", engine="netcdf4") as every_skill,
+        xr.open_dataset(folder.path / "observed.nc", engine="netcdf4") as every_season,
     ):
         skill = every_skill.sel(model=HEADLINE, season=season.name, lead=lead)
         observed = every_season.sel(season=season.name)

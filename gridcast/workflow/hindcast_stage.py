@@ -194,7 +194,7 @@ def _write_forecasts(
                     kind="hindcast",
                 )
             )
-        with xr.open_dataset(folder.path / "observed.nc") as whole:
+        with xr.open_dataset(folder.path / "observed.nc", engine="netcdf4") as whole:
             for tile in tiling.tiles:
                 part = whole[["observed", "scored", "weight"]].isel(tile.window).sel(year=years)
                 writer.write({name: values.variable for name, values in part.items()}, tile.window)
@@ -205,7 +205,7 @@ def _write_skill(job: Job, runs: list[Run], hindcast: Path, path: Path) -> pd.Da
     """Verify one season and lead at a time, so that only one set of maps is in memory."""
     chunks, tables = Tiling.of(job.like, CELLS_PER_TILE).chunks | {"season": 1, "lead": 1}, []
     with ExitStack() as stack:
-        whole = stack.enter_context(xr.open_dataset(hindcast))
+        whole = stack.enter_context(xr.open_dataset(hindcast, engine="netcdf4"))
         advance, writer = stack.enter_context(progress("Verifying", len(runs))), None
         for run in runs:
             window = _window(whole, run)

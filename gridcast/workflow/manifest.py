@@ -46,9 +46,9 @@ def write_manifest(
 def _facts(job: Job, folder: Folder, stages: list[str]) -> dict[str, Any]:
     study, settings, scored = job.study, job.settings, None
     if "hindcast" in stages:
-        with xr.open_dataset(folder.path / "hindcast.nc") as hindcast:
+        with xr.open_dataset(folder.path / "hindcast.nc", engine="netcdf4") as hindcast:
             scored = hindcast["year"].to_numpy()[[0, -1]].tolist()
-    with xr.open_dataset(folder.path / "observed.nc") as observed:
+    with xr.open_dataset(folder.path / "observed.nc", engine="netcdf4") as observed:
         flags, inside = observed["flags"].to_numpy(), observed["weight"].to_numpy() > 0
     forecasts = [
         {

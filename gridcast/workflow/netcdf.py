@@ -33,6 +33,9 @@ def prepared(data: xr.Dataset) -> xr.Dataset:
 
 def write_netcdf(data: xr.Dataset, path: Path) -> None:
     data = prepared(data)
+    if "place" in data.indexes and data["place"].dtype.kind in "OUT":
+        # CDO and the CF checker take names as characters, not as NetCDF-4 strings.
+        data["place"].encoding |= {"dtype": "S1", "char_dim_name": "name_length"}
     for variable in data.data_vars.values():
         if variable.ndim and variable.dtype.kind in "fi":
             variable.encoding |= {"zlib": True, "complevel": 1}

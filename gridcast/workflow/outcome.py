@@ -34,13 +34,13 @@ class Outcome:
 
     def open(self, name: str) -> xr.Dataset:
         """One of the NetCDF files, such as "index", "hindcast" or "skill"."""
-        return xr.open_dataset(self.folder / f"{name.removesuffix('.nc')}.nc")
+        return xr.open_dataset(self.folder / f"{name.removesuffix('.nc')}.nc", engine="netcdf4")
 
     def forecast(self, season: str) -> xr.Dataset:
         files = {one["season"]: one["file"] for one in self.facts["forecasts"]}
         if season not in files:
             raise GridcastError(f"There is no forecast for '{season}'. {suggest(season, files)}")
-        return xr.load_dataset(self.folder / files[season])
+        return xr.load_dataset(self.folder / files[season], engine="netcdf4")
 
     @cached_property
     def area(self) -> pd.DataFrame:

@@ -7,6 +7,7 @@ from typing import Any
 
 import dask
 import dask.system
+import xarray as xr
 from dask.callbacks import Callback
 from threadpoolctl import threadpool_limits
 
@@ -60,6 +61,8 @@ def parallel(
     with ExitStack() as stack:
         # The matrices are small: BLAS's own threads would only fight the workers for the cores.
         stack.enter_context(threadpool_limits(1))
+        # Where numbagg happens to be installed, it would compile for seconds at each first sum.
+        stack.enter_context(xr.set_options(use_numbagg=False))
         if scheduler or (cluster and not workers and not _client()):
             stack.enter_context(_connected(scheduler, cluster))
         elif workers or not _client():

@@ -115,7 +115,7 @@ def pose(
     ]
     written = compute_all(tasks, "Laying out the seasons")
     history = load(folder.path / HISTORY)
-    with xr.open_dataset(folder.path / "observed.nc") as observed:
+    with xr.open_dataset(folder.path / "observed.nc", engine="netcdf4") as observed:
         scored = observed["scored"].to_numpy().reshape(len(job.inputs.seasons), -1) > 0
     posed = {}
     for (season, lead), files in zip(job.runs, zip(*written, strict=True), strict=True):

@@ -6,6 +6,7 @@ from functools import cached_property
 from pathlib import Path
 
 import dask
+import xarray as xr
 
 from gridcast.conventions import month_label, month_numbers
 from gridcast.errors import GridcastError, suggest
@@ -59,7 +60,7 @@ def run(
         raise GridcastError(f"'{stage}' is not a stage. {suggest(str(stage), STAGES)}")
     last = stage or "bulletin"
     loaded = load_study(study)
-    with dask.config.set(scheduler="threads"):
+    with dask.config.set(scheduler="threads"), xr.set_options(use_numbagg=False):
         inputs = load_inputs(loaded, offline, "forecast" if last == "bulletin" else last)  # type: ignore[arg-type]
         job = Job(loaded, inputs, last)
     with Folder(Path(out)).locked() as folder:
@@ -177,8 +178,15 @@ class _Runner:
 
     @cached_property
     def ends(self) -> dict[Run, int]:
-        """The last year of each run's hindcast. A stored model keeps its own track record."""
-        latest = {
-            run: int(load_problem(one.problem).observed[-1]) for run, one in self.posed.items()
-        }
-        return {run: min(year, (self.reused or {}).get(run, year)) for run, year in latest.items()}
+        """The last year of each run's hindcast.
+
+        The record stops at the issue month, unless the study names later years to score or train
+        on. A stored model keeps the track record that it was made with.
+        """
+        scheme, ends = self.job.scheme, {}
+        named = [period[1] for period in (scheme.years, scheme.train) if period]
+        for run, one in self.posed.items():
+            ended = run[0].upcoming(self.job.inputs.issue)[0] - 1
+            latest = min(int(load_problem(one.problem).observed[-1]), max([ended, *named]))
+            ends[run] = min(latest, (self.reused or {}).get(run, latest))
+        return ends
