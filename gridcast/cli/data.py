@@ -59,7 +59,8 @@ def fetch(study: str, /) -> None:
     Args:
         study: A study file, or the name of a ready study.
     """
-    from gridcast.io.download import Downloader, cache_folder
+    from gridcast.io.cache import cache_folder
+    from gridcast.io.download import Downloader
     from gridcast.study.load import load_study
     from gridcast.workflow.sources import fetch_supplies, find_supplies
 
@@ -101,8 +102,9 @@ def check(
     from gridcast.workflow.sources import find_supplies
 
     loaded = load_study(study)
-    if downloads := describe_downloads(find_supplies(loaded).values()):
-        _show(downloads, ("Not downloaded yet", ""))
+    supplies = find_supplies(loaded).values()
+    if any(supply.uncached() and not supply.is_sequel for supply in supplies):
+        _show(describe_downloads(supplies), ("Not downloaded yet", ""))
         print(f"\nThe keys are in order. Run `gridcast fetch {study}`, then check the data.")
         return
     inputs = load_inputs(loaded, offline=True)

@@ -1,34 +1,30 @@
 """Fetching files into a shared cache. A file gets its cached name only once it is whole."""
 
 import gzip
-import hashlib
-import json
 import logging
 import os
 import re
 import shutil
 import time
 import zlib
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from time import sleep
 from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
-import platformdirs
 import requests
 from filelock import FileLock
 from rich.console import Console
 from rich.progress import DownloadColumn, Progress, TransferSpeedColumn
 
 from gridcast.errors import GridcastError
-from gridcast.io.atomic import atomic
+from gridcast.io.cache import beside, cache_folder, cached_path, recall, remember
 
 log = logging.getLogger(__name__)
 
-PAUSES = (1, 2, 4, 8, 16, 32)
+PAUSES: tuple[float, ...] = (1, 2, 4, 8, 16, 32)
 """Seconds between attempts. The count starts again whenever more of the file has arrived."""
 
 LONGEST_PAUSE = 120
@@ -54,45 +50,6 @@ class _TransientError(Exception):
         self.pause = pause
 
 
-def cache_folder() -> Path:
-    return Path(
-        os.environ.get("GRIDCAST_CACHE") or platformdirs.user_cache_dir("gridcast")
-    ).expanduser()
-
-
-def cached_path(url: str) -> Path:
-    """Where an address is kept. Providers reuse file names, so the whole address counts."""
-    parts = urlsplit(url)
-    texts = (parts.netloc, Path(parts.path).name[-100:].removesuffix(".gz"))
-    host, name = (re.sub(r"[^\w.-]", "_", text).strip(".") or "file" for text in texts)
-    return (
-        cache_folder() / "downloads" / host / hashlib.sha256(url.encode()).hexdigest()[:16] / name
-    )
-
-
-def _beside(path: Path, kind: str) -> Path:
-    return path.with_name(f".{kind}-{path.name}")
-
-
-def _recall(path: Path) -> dict[str, Any]:
-    """What is known of a file: when it was last checked, and the server's marks of its version."""
-    record = _beside(path, "about")
-    return json.loads(record.read_bytes()) if path.exists() and record.exists() else {}
-
-
-def _remember(path: Path, version: dict[str, Any]) -> None:
-    with atomic(_beside(path, "about")) as record:
-        record.write_text(json.dumps(version | {"checked": time.time()}))
-
-
-@contextmanager
-def locked(path: Path) -> Iterator[None]:
-    """Keep other processes from writing a cached file."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with FileLock(_beside(path, "lock")):
-        yield
-
-
 def progress_bar(*columns: Any) -> Progress:
     console = Console(stderr=True)
     shown = console.is_terminal or console.is_jupyter
@@ -112,6 +69,7 @@ class Downloader:
         self.offline = offline or setting not in ("", "0", "false", "no")
         self.refresh = refresh
         self.notes: list[str] = []
+        self._pauses = PAUSES
         self._started = time.time()
         self._absent: dict[str, AbsentError] = {}
         self._unreachable: set[str] = set()
@@ -131,13 +89,17 @@ class Downloader:
             return path
         if url in self._absent:
             raise self._absent[url]
-        with self.updating(url, path):
-            if not (path.exists() and self.is_current(path, settled)):  # another process's work
-                try:
-                    self._persist(url, partial(self._transfer, url, path, verify, quiet), path)
-                except AbsentError as error:
-                    self._absent[url] = error
-                    raise
+
+        def transfer() -> None:
+            if path.exists() and self.is_current(path, settled):  # another process has just done it
+                return
+            try:
+                self._persist(url, partial(self._transfer, url, path, verify, quiet), path)
+            except AbsentError as error:
+                self._absent[url] = error
+                raise
+
+        self.update(url, path, transfer)
         return path
 
     def part(self, url: str, start: int, end: int | None, verify: Callable[[bytes], None]) -> bytes:
@@ -159,41 +121,44 @@ class Downloader:
 
     def is_current(self, path: Path, settled: float = float("inf")) -> bool:
         recently = self._started - (0 if self.refresh else RECHECK_SECONDS)
-        return bool(_recall(path).get("checked", 0) >= min(settled, recently))
+        return bool(recall(path).get("checked", 0) >= min(settled, recently))
 
     def mark_current(self, path: Path) -> None:
-        _remember(path, {})
+        remember(path, {})
 
-    @contextmanager
-    def updating(self, url: str, path: Path) -> Iterator[None]:
-        """Lock a cached file for an update. If that fails, an earlier copy serves, with a note."""
+    def update(self, url: str, path: Path, work: Callable[[], None]) -> None:
+        """Work on a cached file under its lock. On failure an earlier copy serves, with a note."""
         if self.offline:
             raise DownloadError(
                 f"{url} is not in the cache ({cache_folder()}), and this run is offline. Run "
                 "`gridcast fetch STUDY` on a connected machine, with the same GRIDCAST_CACHE."
             )
-        had_copy = path.exists()
+        if has_fallback := path.exists() and not self.refresh:
+            self._pauses = PAUSES[:1]  # a machine without a network should not wait for one
         try:
-            with locked(path):
-                yield
-        except DownloadError as error:
-            if self.refresh or not had_copy:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with FileLock(beside(path, "lock")):
+                work()
+        except (DownloadError, OSError) as error:  # the cache may be read-only
+            if not has_fallback:
                 raise
             log.debug("%s", error)
             self.notes.append(f"{url} could not be refreshed, so the cached copy is used.")
+        finally:
+            if has_fallback:
+                self._pauses = PAUSES
 
     def _persist(self, url: str, attempt: Callable[[], Result], path: Path | None = None) -> Result:
         """Repeat an attempt, with growing pauses, while its failures might pass."""
         host, failures, furthest = urlsplit(url).netloc, 0, 0
-        # With a copy at hand, a machine without a network should not wait for one.
-        pauses = PAUSES[:1] if path and path.exists() and not self.refresh else PAUSES
+        pauses = self._pauses
         cause = "the server does not answer"
         while host not in self._unreachable:
             try:
                 return attempt()
             except (_TransientError, requests.RequestException) as error:
                 cause = str(error) if isinstance(error, _TransientError) else _network_cause(error)
-                if (received := _size(path and _beside(path, "part"))) > furthest:
+                if (received := _size(path and beside(path, "part"))) > furthest:
                     failures, furthest = 0, received
                 if failures == len(pauses):
                     if isinstance(error, requests.ConnectionError):
@@ -223,8 +188,8 @@ class Downloader:
         )
 
     def _transfer(self, url: str, path: Path, verify: Verify, quiet: bool) -> None:
-        part = _beside(path, "part")
-        kept, begun = _recall(path), _recall(part)
+        part = beside(path, "part")
+        kept, begun = recall(path), recall(part)
         headers = {}
         if mark := begun.get("Last-Modified") or begun.get("ETag"):
             headers = {"Range": f"bytes={_size(part)}-", "If-Range": mark}
@@ -238,7 +203,7 @@ class Downloader:
             version = {name: response.headers[name] for name in marks if name in response.headers}
             if response.status_code == 304 or (version and version.items() <= kept.items()):
                 part.unlink(missing_ok=True)
-                return _remember(path, kept)
+                return remember(path, kept)
             resumed = response.status_code != 200
             if resumed and (_offset(response) != _size(part) or version.items() - begun.items()):
                 part.unlink(missing_ok=True)
@@ -246,14 +211,14 @@ class Downloader:
             if not resumed:
                 part.write_bytes(b"")
                 # Offsets into an encoded stream are no offsets into the file.
-                _remember(part, {} if "Content-Encoding" in response.headers else version)
+                remember(part, {} if "Content-Encoding" in response.headers else version)
             _receive(response, part, url, quiet)
         try:
             _install(part, path, verify)
         finally:
             part.unlink(missing_ok=True)
-            _beside(part, "about").unlink(missing_ok=True)
-        _remember(path, version)
+            beside(part, "about").unlink(missing_ok=True)
+        remember(path, version)
 
 
 def _address(url: str) -> str:

@@ -14,7 +14,8 @@ from rich.progress import MofNCompleteColumn
 from gridcast.conventions import month_label, month_numbers, month_stamps, parse_month
 from gridcast.errors import GridcastError, require, suggest
 from gridcast.io.atomic import atomic
-from gridcast.io.download import AbsentError, Downloader, DownloadError, cached_path, progress_bar
+from gridcast.io.cache import cached_path
+from gridcast.io.download import AbsentError, Downloader, DownloadError, progress_bar
 
 log = logging.getLogger(__name__)
 
@@ -49,10 +50,11 @@ def fetch_field(field: GribField, months: range, downloader: Downloader) -> Path
     if path.exists() and (downloader.offline or not _lacking(path, months)):
         return path
     require("eccodes", "grib", "Fetching GRIB2 fields")
-    with downloader.updating(field.url, path):
+
+    def add_months() -> None:
         lacking = _lacking(path, months)
         if not lacking or (len(lacking) < 12 and path.exists() and downloader.is_current(path)):
-            return path
+            return
         waiting = path.with_suffix(".months")
         waiting.mkdir(exist_ok=True)
         _fetch_messages(field, lacking, waiting, downloader)
@@ -66,6 +68,8 @@ def fetch_field(field: GribField, months: range, downloader: Downloader) -> Path
                 "If the archive has moved, correct its url in a catalog of your own."
             )
         downloader.mark_current(path)
+
+    downloader.update(field.url, path, add_months)
     return path
 
 

@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from gridcast.io.atomic import atomic
-from gridcast.io.download import cache_folder
+from gridcast.io.cache import cache_folder
 
 REMEMBERED_ABOVE = 20_000_000
 """Bytes. A larger file's hash is kept in the cache until the file changes."""

@@ -108,7 +108,8 @@ def describe_gauges(
 
 def describe_downloads(supplies: Iterable[Supply]) -> Facts:
     """The sources that are not in the cache yet, and their total size."""
-    facts, sizes = [], {}
+    facts: Facts = []
+    sizes: dict[Path, float] = {}
     for supply in supplies:
         if supply.entry and (files := supply.uncached()):
             whole = supply.entry.size_mb or 0

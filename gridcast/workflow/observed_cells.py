@@ -91,7 +91,7 @@ class ObservationReader:
     def joined(
         self, name: str, chain: list[Record], like: xr.DataArray, calibration: Years
     ) -> xr.DataArray:
-        parts = []
+        parts: list[xr.DataArray] = []
         for record in chain:
             with at(self.study, record.supply.key):
                 if record.values.attrs.get("season_months") != like.attrs.get("season_months"):

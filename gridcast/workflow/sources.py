@@ -9,10 +9,11 @@ from typing import Any
 
 import xarray as xr
 
-from gridcast.conventions import month_number
+from gridcast.conventions import month_label, month_number
 from gridcast.errors import GridcastError, suggest
 from gridcast.grid.boxes import Box
-from gridcast.io.download import AbsentError, Downloader, cached_path
+from gridcast.io.cache import cached_path
+from gridcast.io.download import AbsentError, Downloader
 from gridcast.io.download_grib import GribField, fetch_field
 from gridcast.io.files import find_files
 from gridcast.io.open import open_data
@@ -60,6 +61,11 @@ class Supply:
         """The address, unless the files are local."""
         is_local = self.source.path or not self.entry or self.entry.path
         return self.entry.url if self.entry and not is_local else None
+
+    @property
+    def is_sequel(self) -> bool:
+        """Whether it only carries on another source."""
+        return self.key.startswith("observations") and ".continued_by." in self.key
 
     def setting(self, name: str) -> Any:
         """The study's value of a key, or else the catalog's."""
@@ -131,12 +137,16 @@ class Supply:
         variable, levels = self.setting("variable") or usual_name, self.source.level
         if not self.grib_fields():
             level = levels[0] if levels and len(levels) == 1 else levels
-            return open_data(self.files, variable, quantity, level=level, **options)
-        fields = [open_data(file, variable, quantity, **options) for file in self.files]
-        if not levels or len(fields) == 1:
-            return fields[0]
-        stacked = xr.concat(fields, "level", join="outer").assign_coords(level=list(levels))
-        return stacked.transpose("time", ...)
+            data = open_data(self.files, variable, quantity, level=level, **options)
+        elif levels and len(levels) > 1:
+            fields = [open_data(file, variable, quantity, **options) for file in self.files]
+            data = xr.concat(fields, "level", join="outer").assign_coords(level=list(levels))
+            data = data.transpose("time", ...)
+        else:
+            data = open_data(self.files, variable, quantity, **options)
+        if self.url and "time" in data.dims:  # a provider's value for this month is unfinished
+            data = data.sel(time=slice(month_label(this_month() - 1)))
+        return data
 
 
 def _settled(last: int | None) -> float:
@@ -201,13 +211,20 @@ def _check_request(source: Source, entry: Entry, months: range) -> None:
 
 
 def fetch_supplies(study: Study, supplies: dict[str, Supply], downloader: Downloader) -> None:
-    """Fetch every source. One that only continues another may fail, with a note."""
+    """Fetch every source. A run can do without a sequel; a refresh gets all that it can first."""
+    failures = []
     for key, supply in supplies.items():
         try:
             with at(study, key):
                 supply.fetch(downloader)
-        except GridcastError:
-            if ".continued_by." not in key or downloader.refresh:
+        except GridcastError as error:
+            if downloader.refresh:
+                failures.append(error)
+            elif supply.is_sequel:
+                supply.files = []
+                downloader.notes.append(f"{supply.title} could not be fetched, and is not used.")
+            else:
                 raise
-            supply.files = []
-            downloader.notes.append(f"{supply.title} could not be fetched, and is not used.")
+    if failures:
+        fetched = len(supplies) - len(failures)
+        raise GridcastError(f"{failures[0]} ({fetched} of {len(supplies)} sources are up to date.)")

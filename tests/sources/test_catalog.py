@@ -118,3 +118,17 @@ def test_the_era5_recipe_reads_metres_a_day(real_data):
     stored = xr.load_dataset(path).tp[0]
     days = stored.valid_time.dt.days_in_month
     assert float(rain.mean()) == pytest.approx(float(1000 * days * stored.mean()), rel=1e-4)
+
+
+def test_fetch_gets_what_it_can_and_the_month_in_progress_is_not_used(
+    server, load, tmp_path, capsys
+):
+    months, grid = np.arange(this_month() - 300, this_month() + 1), np.array([30.0, 31])
+    rain = np.random.default_rng(0).gamma(2, 1, (months.size, 2, 2))
+    server.files[load_catalog()["precl"].url] = psl_file(
+        "precip", "mm/day", rain, months, grid, grid
+    )
+    text = '[observations]\nprecipitation = { source = "precl", continued_by.source = "gpcc" }'
+    assert load(text).issue == this_month() - 1
+    assert main(["fetch", str(tmp_path / "study.toml")]) == 2
+    assert "1 of 2 sources are up to date" in capsys.readouterr().err

@@ -8,9 +8,12 @@ import xarray as xr
 from gridcast.conventions import month_number, month_numbers
 from gridcast.errors import GridcastError
 from gridcast.io import download
-from gridcast.io.download import Downloader, cache_folder, cached_path
+from gridcast.io.cache import cache_folder, cached_path
+from gridcast.io.download import Downloader
 from gridcast.io.download_grib import GribField, fetch_field
 from gridcast.study.catalog import load_catalog
+from gridcast.study.load import load_study
+from gridcast.workflow.sources import find_supplies
 from tests.sources.providers import Core
 
 URL = "https://provider.invalid/data/rain.bin"
@@ -125,6 +128,18 @@ def test_a_failed_refresh_keeps_the_good_copy(server, monkeypatch, fault):
     assert fetch(offline=True) == BODY
 
 
+def test_a_cache_that_cannot_be_written_still_serves(server, monkeypatch):
+    server.files[URL] = BODY
+    fetch()
+
+    def refuse(path):
+        raise PermissionError(path)
+
+    monkeypatch.setattr(download, "RECHECK_SECONDS", 0)
+    monkeypatch.setattr(download, "FileLock", refuse)
+    assert fetch() == BODY
+
+
 def test_offline_makes_no_request(server):
     server.files[URL] = BODY
     with pytest.raises(GridcastError, match=r"not in the cache.*gridcast fetch"):
@@ -214,6 +229,15 @@ def test_an_interrupted_archive_keeps_its_months(server, core):
     assert len(server.log) == 2
 
 
+def test_a_cached_archive_does_not_wait_for_a_failing_server(server, core, monkeypatch):
+    tmp = field("TMP")
+    gather(tmp, MONTHS[:3])
+    monkeypatch.setattr(download, "RECHECK_SECONDS", 0)
+    server.faults[tmp.address(MONTHS[3])] = [503] * 20
+    assert len(gather(tmp)) == 3
+    assert len(server.pauses) == 1
+
+
 def test_a_field_that_the_archive_lacks_is_named(server, core):
     with pytest.raises(GridcastError, match=r"0 fields SPFH:700 mb.*SPFH:850 mb"):
         gather(field("SPFH", "700 mb"))
@@ -223,3 +247,16 @@ def test_an_archive_that_has_moved_is_given_up_quickly(server):
     with pytest.raises(GridcastError, match="not on the server"):
         gather(field("TMP"), range(month_number(1950, 1), month_number(2020, 1)))
     assert len(server.log) <= 24
+
+
+def test_several_levels_of_an_archive_form_one_predictor(server, core, tmp_path):
+    (tmp_path / "study.toml").write_text(
+        '[observations]\nprecipitation = { source = "precl" }\nyears = [2003, 2003]\n'
+        '[predictors]\nt = { source = "core-tmp", level = [500, 850] }'
+    )
+    supply = find_supplies(load_study(tmp_path / "study.toml"))["predictors.t"]
+    with Downloader() as downloader:
+        supply.fetch(downloader)
+    values = supply.open()
+    assert values.dims == ("time", "level", "lat", "lon")
+    np.testing.assert_allclose(values[0].mean(["lat", "lon"]), [250, 200], atol=0.02)
