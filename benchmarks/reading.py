@@ -1,4 +1,4 @@
-"""Reading and regridding, beside their peers: `python -m benchmarks.reading [tables|grids]`.
+"""Reading and regridding, beside their peers: `python -m benchmarks.reading [PART ...]`.
 
 All data is synthetic. The global files take about 1.5 GB of temporary disk space.
 """
@@ -7,6 +7,7 @@ import logging
 import subprocess
 import sys
 import tempfile
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
@@ -33,8 +34,14 @@ open_data(sys.argv[1], box=(0, 1, 0, 1))[0].compute()
 before = status("/proc/self/io", "rchar")
 rain = open_data(sys.argv[1], quantity="precipitation", box=eval(sys.argv[2]))
 eval(sys.argv[3]).compute(num_workers=2)
-print(status("/proc/self/status", "VmHWM") / 1024, (status("/proc/self/io", "rchar") - before) / 1e6)
+print(status("/proc/self/status", "VmHWM") * 1024 / 1e6)
+print((status("/proc/self/io", "rchar") - before) / 1e6)
 """
+
+
+def compare(name: str, ours: Callable[[], object], theirs: Callable[[], object]) -> None:
+    own, peer = cpu_seconds(ours), cpu_seconds(theirs)
+    print(f"  {name:44}{own:6.2f} s, peer {peer:5.2f} s, ratio {own / peer:4.1f}")
 
 
 def long_table(stations: int, steps: int, step: str) -> pd.DataFrame:
@@ -43,7 +50,9 @@ def long_table(stations: int, steps: int, step: str) -> pd.DataFrame:
         {
             "station": np.repeat([f"Gauge {number}" for number in range(stations)], steps),
             "date": np.tile(dates, stations),
-            "rain": RANDOM.gamma(0.3, 100 if step == "MS" else 10, stations * steps).round(1),
+            "rain": RANDOM.gamma(0.3, {"MS": 100, "D": 10, "h": 0.5}[step], stations * steps).round(
+                1
+            ),
         }
     )
 
@@ -62,12 +71,11 @@ def tables(folder: Path) -> None:
         "daily, 31/01/1990 and decimal commas": (daily.assign(date=day_first), european),
         "hourly, one station": (long_table(1, 1_000_000, "h").drop(columns="station"), {}),
     }
-    print("A million rows: CPU seconds of open_data and pandas.read_csv, and their ratio")
+    print("A million rows: CPU time against pandas.read_csv")
     for name, (table, options) in cases.items():
         table.to_csv(path := folder / "table.csv", index=False, **options)
-        ours = cpu_seconds(partial(open_data, path, quantity="precipitation"))
-        theirs = cpu_seconds(partial(pd.read_csv, path, **options))
-        print(f"  {name:40}{ours:6.2f}{theirs:6.2f}{ours / theirs:6.1f}x")
+        ours = partial(open_data, path, quantity="precipitation")
+        compare(name, ours, partial(pd.read_csv, path, **options))
 
 
 def write_globe(path: Path, compressed: bool) -> None:
@@ -91,6 +99,10 @@ def write_globe(path: Path, compressed: bool) -> None:
             rain[month] = values
 
 
+def window(path: Path) -> xr.DataArray:
+    return open_data(path, quantity="precipitation", box=PAKISTAN).compute()
+
+
 def plain_window(path: Path) -> xr.DataArray:
     with xr.open_dataset(path, decode_times=False) as file:
         return file["precip"].sel(lon=slice(60, 78), lat=slice(38, 23)).load()
@@ -107,13 +119,25 @@ def grids(folder: Path) -> None:
         ):
             command = [sys.executable, "-c", MEASURE, str(path), str(box), job]
             peak, read = map(float, subprocess.check_output(command).split())
-            print(f"  {name:40}peak {peak:4.0f} MB, {read:4.0f} MB read")
-        window = partial(open_data, path, quantity="precipitation", box=PAKISTAN)
-        ours = cpu_seconds(lambda window=window: window().compute(), 2)
-        theirs = cpu_seconds(partial(plain_window, path), 2)
-        print(
-            f"  {'Pakistan, against xarray .sel':40}{ours:6.2f}{theirs:6.2f}{ours / theirs:6.1f}x"
+            print(f"  {name:44}peak {peak:4.0f} MB, {read:4.0f} MB read")
+        compare(
+            "Pakistan, against xarray's .sel", partial(window, path), partial(plain_window, path)
         )
+
+
+def many_files(folder: Path) -> None:
+    axes = {"lat": np.arange(-88.0, 89, 2), "lon": np.arange(0.0, 360, 2)}
+    for month in pd.date_range("1990-01-01", periods=240, freq="MS"):
+        values = RANDOM.normal(20, 5, (1, 89, 180)).astype("float32")
+        field = xr.DataArray(values, {"time": [month], **axes}, name="sst")
+        field.to_netcdf(folder / f"sst.{month:%Y%m}.nc")
+    pattern = str(folder / "sst.*.nc")
+    print("240 files of one month")
+    compare(
+        "against xarray.open_mfdataset",
+        lambda: open_data(pattern).compute(),
+        lambda: xr.open_mfdataset(pattern).compute(),
+    )
 
 
 def regridding(folder: Path) -> None:
@@ -123,16 +147,17 @@ def regridding(folder: Path) -> None:
         return xr.DataArray(values, axes, ("time", "lat", "lon"))
 
     coarse, fine = grid(0.5, 960), grid(0.1, 1)
-    ours = cpu_seconds(lambda: regrid(coarse, fine))
-    theirs = cpu_seconds(lambda: coarse.interp(lat=fine.lat, lon=fine.lon), 2)
-    print(
-        f"{'Bilinear regrid, against xarray .interp':42}{ours:6.2f}{theirs:6.2f}{ours / theirs:6.1f}x"
+    print("80 years from 0.5 to 0.1 degrees")
+    compare(
+        "bilinear, against xarray's .interp",
+        lambda: regrid(coarse, fine),
+        lambda: coarse.interp(lat=fine.lat, lon=fine.lon),
     )
 
 
 if __name__ == "__main__":
     logging.disable(logging.WARNING)
     with tempfile.TemporaryDirectory() as temporary, dask.config.set(scheduler="sync"):
-        for part in (tables, grids, regridding):
+        for part in (tables, grids, many_files, regridding):
             if part.__name__ in sys.argv[1:] or not sys.argv[1:]:
                 part(Path(temporary))

@@ -54,7 +54,7 @@ def regrid(
         for band in (_bands(data, rows, columns) if on_grid else [slice(None)])
     ]
     result = xr.DataArray(
-        xr.Variable.concat(bands, space[0]),
+        xr.Variable.concat(bands, space[0]) if len(bands) > 1 else bands[0],
         {name: value for name, value in data.coords.items() if not {"lat", "lon"} & {*value.dims}},
         name=data.name,
     ).assign_attrs(data.attrs)
@@ -103,7 +103,7 @@ def _weights(
         bounds = np.empty((2, target.size))
         ordered = cell_edges(target[order], lone_width=_spacing(source))
         bounds[:, order] = ordered[:-1], ordered[1:]
-        row, column, weight = _overlaps(edges, *(bounds - 360 * turns), axis)
+        row, column, weight = _overlaps(edges, bounds - 360 * turns, axis)
     else:
         row = np.flatnonzero((centres >= edges[0] - _SAME) & (centres <= edges[-1] + _SAME))
         at = np.interp(centres[row], source, np.arange(source.size))
@@ -112,14 +112,16 @@ def _weights(
         weight = np.r_[1 - at % 1, at % 1]
     shape = (target.size, positions.max() + 1)
     kept = weight > 0
-    return sparse.csr_array((weight[kept], (row[kept], positions[column[kept]])), shape=shape)
+    row, column, weight = row[kept], positions[column[kept]], weight[kept]
+    return sparse.csr_array((weight / np.bincount(row, weight)[row], (row, column)), shape=shape)
 
 
 def _spacing(centres: Array) -> float:
     return float(np.median(np.abs(np.diff(centres)))) if centres.size > 1 else 1.0
 
 
-def _overlaps(edges: Array, low: Array, high: Array, axis: str) -> tuple[Array, Array, Array]:
+def _overlaps(edges: Array, bounds: Array, axis: str) -> tuple[Array, Array, Array]:
+    low, high = bounds
     first = np.maximum(np.searchsorted(edges, low + _SAME) - 1, 0)
     counts = np.maximum(np.minimum(np.searchsorted(edges, high - _SAME), edges.size - 1) - first, 0)
     row = np.repeat(np.arange(low.size), counts)
@@ -176,10 +178,11 @@ def _weighted_mean(
     else:  # each place has its own row of both
         ones = [np.ones((1, size)) for size in values.shape[-2:]]
         weights = sparse.kron(rows, ones[1], "csr").multiply(sparse.kron(ones[0], columns, "csr"))
+    weights = weights.astype(precision)
     present = ~np.isnan(maps)
-    totals = weights @ np.where(present, maps, 0).T
+    means = weights @ np.where(present, maps, 0).T
     # Most records have the same holes, the sea, in every month.
     cover = weights @ (present[:1] if (present == present[:1]).all() else present).T
     with np.errstate(invalid="ignore"):
-        means = (totals / cover).T.astype(precision, order="C")
-    return means.reshape(*values.shape[:-2], *(rows.shape[0], columns.shape[0])[: 1 + on_grid])
+        means /= cover
+    return means.T.reshape(*values.shape[:-2], *(rows.shape[0], columns.shape[0])[: 1 + on_grid])

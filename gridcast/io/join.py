@@ -52,7 +52,10 @@ def join_files(files: Mapping[Path, xr.DataArray], request: Request) -> xr.DataA
         if set(value.dims) <= set(dims[1:])
     }
     coords[axis] = xr.Variable(axis, moments[order], first[axis].attrs)
-    values = joined([piece.variable for piece in pieces], dims, order)
+    if first.attrs.get("in_memory") and len(pieces) == 1 and (np.diff(order) == 1).all():
+        values = first.variable.transpose(*dims)
+    else:
+        values = joined([piece.variable for piece in pieces], dims, order)
     return xr.DataArray(values, coords, name=first.name).assign_attrs(first.attrs)
 
 

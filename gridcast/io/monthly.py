@@ -147,20 +147,23 @@ def _reduce(
     first = block_info[0]["array-location"][0][0] if block_info else 0
     inside = slice(*np.searchsorted(steps.starts, [first, first + len(block)]))
     starts = steps.starts[inside] - first
-    result = np.empty((starts.size, *block.shape[1:]), block.dtype)
-    months = zip(starts, [*starts[1:], len(block)], steps.expected[inside], strict=True)
-    for month, (start, stop, expected) in enumerate(months):
-        values = block[start:stop]
-        present = ~np.isnan(values)
-        count = divisor = present.sum(axis=0)
-        if steps.lengths is not None and not total:
-            weights = steps.lengths[first + start : first + stop]
-            weights = weights.reshape(-1, *[1] * (block.ndim - 1))
-            values, divisor = values * weights, (present * weights).sum(axis=0)
-        summed = values.sum(axis=0, dtype=np.float64, where=present)
-        summed = summed if total else summed / np.maximum(divisor, 1)
-        result[month] = np.where(count >= expected * (1 - tolerance), summed, np.nan)
-    return result
+    column = (-1, *[1] * (block.ndim - 1))
+    present = ~np.isnan(block)
+    values = np.where(present, block, 0)
+    count = divisor = _sums(present, starts)
+    if steps.lengths is not None and not total:
+        weights = steps.lengths[first : first + len(block)].reshape(column)
+        values, divisor = values * weights, _sums(present * weights, starts)
+    result = _sums(values, starts) / (1 if total else np.maximum(divisor, 1))
+    result[count < steps.expected[inside].reshape(column) * (1 - tolerance)] = np.nan
+    return result.astype(block.dtype)
+
+
+def _sums(values: Array, starts: Array) -> Array:
+    if values[0].size < 500:
+        return np.add.reduceat(values, starts, dtype=np.float64)
+    # For whole maps `reduceat` is several times slower than this, as it strides through memory.
+    return np.stack([part.sum(axis=0, dtype=np.float64) for part in np.split(values, starts[1:])])
 
 
 def on_calendar(data: xr.DataArray, steps: Steps) -> xr.DataArray:

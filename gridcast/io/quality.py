@@ -42,18 +42,20 @@ class Screen:
     floor: float | None = None
 
     def is_fill(self, values: Array) -> Array:
-        found = np.abs(values) > _HUGE
-        if self.fills:
-            large = np.abs(values) >= min(map(abs, self.fills)) * 0.999
-            found[large] |= _among(values[large], self.fills)
+        least = min([_HUGE, *map(abs, self.fills)]) * 0.999
+        found = np.ascontiguousarray((values >= least) | (values <= -least))
+        if (at := np.flatnonzero(found)).size:
+            large = values.flat[at]
+            found.flat[at] = (np.abs(large) > _HUGE) | _among(large, (*self.fills, _HUGE))
         return found
 
     def is_impossible(self, values: Array) -> Array:
         return (values < self.low) | (values > self.high)
 
     def __call__(self, values: Array) -> Array:
-        values = np.where(self.is_fill(values) | self.is_impossible(values), np.nan, values)
-        return values if self.floor is None else np.maximum(values, self.floor, out=values)
+        screened = values.copy() if self.floor is None else np.maximum(values, self.floor)
+        screened[self.is_fill(values) | self.is_impossible(values)] = np.nan
+        return screened
 
 
 def _among(values: Array, fills: Sequence[float]) -> Array:
@@ -98,7 +100,8 @@ def find_fills(
     stated = () if request.missing is None else (float(request.missing),)
     candidates = np.array([*FILLS, *data.attrs.get("suspects", ())], dtype=np.float64)
     suspect = Screen((*candidates, *stated)).is_fill(sample)
-    ordinary, seen = sample[~suspect], sample[suspect]
+    seen = sample[suspect]
+    ordinary = sample[~suspect] if seen.size else sample
     low, high = (float(ordinary.min()), float(ordinary.max())) if ordinary.size else (0.0, 0.0)
     margin = 0.25 if whole and ordinary.size >= 100 else 2
     above = high + margin * max(high - low, abs(high) / 2)
@@ -107,10 +110,10 @@ def find_fills(
         if (count := np.count_nonzero(_among(seen, [FILLS[at]]))) > 2:
             outside[at] = count > np.count_nonzero(np.abs(ordinary / FILLS[at] - 1) < 0.1)
     screen = Screen((*candidates[outside].tolist(), *stated))
-    found = screen.is_fill(sample) if suspect.any() else suspect
-    if unstated := [f"{fill:g}" for fill in np.unique(sample[found]) if fill not in stated]:
+    found = screen.is_fill(seen)
+    if unstated := [f"{fill:g}" for fill in np.unique(seen[found]) if fill not in stated]:
         request.note(f"{', '.join(dict.fromkeys(unstated[:5]))} is taken to mean missing.")
-    return screen, sample[~found]
+    return screen, np.r_[ordinary, seen[~found]] if found.any() else sample
 
 
 def settle_units(data: xr.DataArray, sample: Array, steps: Steps, request: Request) -> str | None:
@@ -143,7 +146,7 @@ def settle_units(data: xr.DataArray, sample: Array, steps: Steps, request: Reque
 
 def _only_fit(quantity: Quantity, sample: Array, steps: Steps, plain: bool) -> str:
     """`plain` formats, such as tables, have no place for units, and mm is their custom."""
-    low, high = np.quantile(sample[:: sample.size // 100_000 + 1], [0.01, 0.99])
+    low, high = np.quantile(sample[:: sample.size // 10_000 + 1], [0.01, 0.99])
     if quantity.name == "temperature":
         return "degC" if low > -70 and high < 52 else "K" if low > 180 and high < 335 else ""
     if quantity.name == "humidity":
@@ -155,9 +158,8 @@ def _only_fit(quantity: Quantity, sample: Array, steps: Steps, plain: bool) -> s
         too_small = sample.size * steps.step_days > 700 and sample.max() < (
             25 if steps.days is None else 8
         )
-        too_small &= sample.mean() * MEAN_MONTH_DAYS / steps.step_days < 15
-        too_large = sample.mean() * MEAN_MONTH_DAYS / steps.step_days > 1200
-        return "" if too_small or too_large else "mm"
+        monthly = sample.mean() * MEAN_MONTH_DAYS / steps.step_days
+        return "" if (too_small and monthly < 15) or monthly > 1200 else "mm"
     return ""
 
 
@@ -188,7 +190,7 @@ def check_units(
     if sample.size and (
         (wrong.mean() > 0.1 and wrong.sum() > 2)
         or wrong.all()
-        or (quantity.per == "month" and sample[~wrong].mean() > usual.high / 3)
+        or (quantity.per == "month" and sample.mean(where=~wrong) > usual.high / 3)
     ):
         raise impossible_values(sample, units, quantity)
     return conversion, replace(limits, fills=screen.fills)

@@ -202,6 +202,8 @@ def _days_covered(data: xr.DataArray, months: int) -> xr.DataArray:
             f"Converting from '{data.attrs.get('units')}' needs the length of each month. "
             "Give the data a `time` coordinate of dates."
         )
+    if months == 1:  # in the data's own calendar
+        return data["time"].dt.days_in_month.reset_coords(drop=True)
     return xr.DataArray(days_in(month_numbers(data["time"]), months), dims=data["time"].dims)
 
 

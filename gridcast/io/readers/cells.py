@@ -30,12 +30,12 @@ Locate = Callable[[int], str]
 
 def distinct(column: pd.Series) -> tuple[Array, list[str]]:
     """Each cell's number in the list of the column's different texts. Blank cells have ""."""
-    codes, found = pd.factorize(column.to_numpy())
+    codes, found = pd.factorize(column)
     if found.dtype.kind == "f":
         texts = [f"{value:.15g}" for value in found]
     else:
-        texts = [str(value).strip() for value in found]
-    return np.where(codes < 0, len(texts), codes), [*texts, ""]
+        texts = found.astype(str).str.strip().tolist()
+    return codes, [*texts, ""]  # a blank has the code -1
 
 
 def first_with(codes: Array, wanted: Array) -> int:
@@ -119,14 +119,15 @@ def read_names(column: pd.Series) -> tuple[Array, list[str]]:
     """Each cell's number in a list of names; -1 if blank. Case and spacing make no new name."""
     codes, texts = distinct(column)
     numbers: dict[str, int] = {"": -1}
-    names, merged = [], []
+    names: list[str] = []
+    merged = []
     for text in texts:
         key = " ".join(_plain(text).casefold().rstrip(".").split())
         if key not in numbers:
             numbers[key] = len(names)
             names.append(" ".join(unicodedata.normalize("NFC", text).split()))
         merged.append(numbers[key])
-    return np.array(merged)[codes], names
+    return codes if merged[:-1] == list(range(len(names))) else np.array(merged)[codes], names
 
 
 def filled_down(values: Array, blank: Array) -> Array:

@@ -3,12 +3,13 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
 import xarray as xr
 
-from gridcast.conventions import Array, month_number
+from gridcast.conventions import Array, month_label, month_number
 from gridcast.errors import GridcastError
 from gridcast.io import stamps
 from gridcast.io.readers.delimited import read_text
@@ -66,10 +67,10 @@ def _blocks(text: str) -> Iterator[_Block]:
     tags: dict[str, str] = {}
     promised = next((line.split()[1:] for _, line in lines if line.startswith("cpt:T\t")), [])
     seen = set()
-    for at, end in zip(heads, [*heads[1:], len(lines)], strict=True):
+    for at, end in pairwise([*heads, len(lines)]):
         own = dict(re.findall(r"cpt:(\w+)=\s*([^,]*[^,\s])", lines[at][1]))
         tags = {**tags, **own}
-        if "nrow" in tags and "ncol" in tags:
+        if tags.get("nrow", "").isdecimal() and tags.get("ncol", "").isdecimal():
             rows = [
                 (n, line.split("\t" if "\t" in line else None)) for n, line in lines[at + 1 : end]
             ]
@@ -87,7 +88,7 @@ def _block(tags: dict[str, str], line: int, rows: list[Line]) -> _Block:
     columns = [cell for cell in rows[0][1] if cell][-width:] if rows else []
     extras = {row[0]: (n, row) for n, row in rows[1:] if row[0].startswith("cpt:")}
     body = [(n, row) for n, row in rows[1:] if not row[0].startswith("cpt:")]
-    if len(body) != height or len(columns) != width:
+    if not body or len(body) != height or len(columns) != width:
         raise GridcastError(
             f"Line {line} promises {height} rows of {width} values, but {len(body)} rows of "
             f"{len(columns)} follow. If the file is cut short, download it again."
@@ -131,9 +132,9 @@ def _stations(blocks: list[_Block]) -> tuple[xr.DataArray, list[str], list[str]]
     periods, starts = [], []
     for block in blocks:
         periods += block.labels
-        if start := block.tags.get("S"):  # given for the first row; the rest follow year by year
-            shift = int(start[:4]) - int(block.labels[0][:4])
-            starts += [f"{int(label[:4]) + shift}{start[4:]}" for label in block.labels]
+        if start := block.tags.get("S"):  # given for the first row; the rest have the same lead
+            lead = _period(block.labels[0])[0] // stamps.MONTH - _period(start)[0] // stamps.MONTH
+            starts += [month_label(_period(end)[0] // stamps.MONTH - lead) for end in block.labels]
         else:
             starts += [""] * len(block.labels)
     return data, periods, starts

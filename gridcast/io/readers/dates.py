@@ -17,6 +17,8 @@ from gridcast.io.units import days_in
 NO_DATE = -1
 
 _ISO = re.compile(r"\d{4}-\d\d(-\d\d([T ]\d\d:\d\d(:\d\d)?)?)?")
+_ISO_HOURS = r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d(?::\d\d)?"
+_NUMERIC = re.compile(r"\d{3,8}([.,]\d+)?")
 _CLOCK = re.compile(r"(?:t|\s+)(\d\d?):(\d\d)(?::[\d.]+)?\s*([ap]m)?\s*(?:z|utc|[-+][\d:]+)?$")
 _FILLER = re.compile(r"st|nd|rd|th|of|m|(mon|tues?|wed(nes)?|thu(rs)?|fri|sat(ur)?|sun)(day)?")
 _EXCEL_DAY_ZERO = np.datetime64("1899-12-30")
@@ -42,6 +44,12 @@ def looks_like_date(text: str) -> bool:
 
 def read_dates(column: pd.Series, request: Request) -> Array:
     """Each cell's stamp; NO_DATE where it is no date."""
+    first = column.iloc[:1000].astype(str)
+    if len(first) > 999 and first.is_unique and first.str.fullmatch(_ISO_HOURS).all():
+        with suppress(
+            ValueError
+        ):  # hours seldom repeat, so listing the distinct ones gains nothing
+            return _read_iso_hours(column)
     codes, texts = distinct(column)
     found = _read_iso(texts)
     if found is None:
@@ -55,9 +63,16 @@ def checked_stamps(year: Array, month: Array, day: Array, minute: Array | int = 
     """Stamps, with NO_DATE for days that no calendar has."""
     real = (year >= stamps.YEARS[0]) & (year <= stamps.YEARS[1]) & (month >= 1) & (month <= 12)
     real &= day >= 1
-    late = np.flatnonzero(real & (day > 28))
+    late = np.nonzero(real & (day > 28))
     real[late] = day[late] <= days_in(year[late] * 12 + month[late] - 1)
     return np.where(real, stamps.stamp(year, month, day, minute), NO_DATE)
+
+
+def _read_iso_hours(column: pd.Series) -> Array:
+    if getattr(column.dtype, "storage", None) == "pyarrow":  # which parses ten times faster
+        column = column.astype("large_string[pyarrow]").astype("timestamp[s][pyarrow]")
+    times = column.to_numpy("datetime64[s]", na_value=np.datetime64("NaT"))
+    return np.where(np.isnat(times), NO_DATE, stamps.from_datetimes(times))
 
 
 def _read_iso(texts: list[str]) -> Array | None:
@@ -72,7 +87,9 @@ def _read_iso(texts: list[str]) -> Array | None:
 
 def _read_numbers(texts: list[str], request: Request) -> Array | None:
     """Dates written as one number: 199001, 19900131, 1990.042, or a spreadsheet's 32874."""
-    numeric = np.array([bool(re.fullmatch(r"\d{3,8}([.,]\d+)?", text)) for text in texts])
+    if not any(map(_NUMERIC.fullmatch, texts[:20])):
+        return None
+    numeric = np.array([bool(_NUMERIC.fullmatch(text)) for text in texts])
     if numeric.sum() < len(texts) / 2:
         return None
     values = np.array([float(text.replace(",", ".")) for text in np.array(texts)[numeric]])
@@ -113,8 +130,23 @@ def _split(text: str) -> tuple[int, int, int, int, int]:
     return (_EITHER_ORDER, int(year), parts[1], parts[0], minute) if len(parts) == 2 else unread
 
 
+def _split_all(texts: list[str]) -> Array:
+    """`_split` of each text, in one pass where all are three plain numbers."""
+    lines = "\n".join(texts)
+    for pattern, kind, order in (
+        (r"(?:\d\d?[-/.]\d\d?[-/.]\d{4}\n)*+", _EITHER_ORDER, [2, 1, 0]),
+        (r"(?:\d{4}[-/.]\d\d?[-/.]\d\d?\n)*+", _SETTLED, [0, 1, 2]),
+    ):
+        if len(texts) > 1 and re.fullmatch(pattern, lines, re.ASCII):
+            parts = np.zeros((5, len(texts)), int)
+            numbers = np.fromstring(lines.translate(str.maketrans("-/.", "   ")), int, sep=" ")
+            parts[0, :-1], parts[1:4, :-1] = kind, numbers.reshape(-1, 3).T[order]
+            return parts
+    return np.array([_split(text) for text in texts]).T
+
+
 def _read_spelled(texts: list[str], codes: Array, lines: pd.Index, request: Request) -> Array:
-    kind, year, month, day, minute = np.array([_split(text) for text in texts]).T
+    kind, year, month, day, minute = _split_all(texts)
 
     def place(wanted: Array) -> str:
         at = first_with(codes, wanted)

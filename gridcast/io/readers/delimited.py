@@ -1,8 +1,10 @@
 """Tables in text: CSV with any usual separator, NASA POWER, and PSL's and CPC's index tables."""
 
+import codecs
 import csv
 import io
 import re
+import warnings
 from collections.abc import Sequence
 from itertools import islice
 from pathlib import Path
@@ -34,34 +36,51 @@ _SEPARATORS = ("\t", ";", "|", ",", _SPACES)
 
 def read_text(path: Path) -> str:
     """A text file, with plain line ends."""
+    return _utf8(path).decode().replace("\r\n", "\n")
+
+
+def _utf8(path: Path) -> bytes:
+    """A text file, left as bytes, since large tables are parsed quickest from those."""
     if path.stat().st_size > LARGEST_FILE:
         raise GridcastError("It is over 2 GB, the limit for text. Split it, or use NetCDF.")
+    content = path.read_bytes().removeprefix(codecs.BOM_UTF8)
     try:
-        return path.read_text(encoding="utf-8-sig").replace("\0", "")
+        if not content.isascii():
+            content.decode()
     except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
+        line = content.count(b"\n", 0, error.start) + 1
         raise GridcastError(
             f"It is in no known format, and line {line} is not UTF-8 text. "
             "If it is a table, save it as 'CSV UTF-8' or as .xlsx."
         ) from error
+    # Fixed-width exports pad with NUL, and old Macs end lines with CR alone.
+    content = content.replace(b"\0", b"") if b"\0" in content else content
+    return content if b"\n" in content else content.replace(b"\r", b"\n")
 
 
 def read_delimited(path: Path, request: Request) -> xr.DataArray:
     """One variable of a table in a text file."""
-    return read_stations(split_table(read_text(path), _SEPARATORS), request)
+    return read_stations(split_table(_utf8(path), _SEPARATORS), request)
 
 
-def split_table(text: str, separators: Sequence[str]) -> Table:
+def split_table(content: bytes, separators: Sequence[str]) -> Table:
     """The cells under the header, with the first of the separators that shows a table."""
-    head = [line[0] for line in islice(re.finditer(r".*\n|.+", text), HEAD_LINES)]
+    body = io.BytesIO(content)
+    lines = list(islice(body, HEAD_LINES))
+    head = [line.decode().replace("\r", "") for line in lines]
     for find in (find_header, first_row_header):
         for separator in separators:
+            if separator != separators[-1] and not any(separator in line for line in head):
+                continue
             rows = _rows(head, separator)
             header = find(rows)
             if header and (len(header.names) > 1 or separator == separators[-1]):
-                _check_end(text, header, separator)
-                body = text[sum(map(len, head[: header.start])) :]
-                cells = _read_cells(body, header, rows[header.start :], separator)
+                _check_end(content, header, separator)
+                body.seek(sum(map(len, lines[: header.start])))
+                padded = any(f"{separator} " in line for line in head[header.start :])
+                # A column of numbers with text far down is mixed, which the readers allow for.
+                with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
+                    cells = _read_cells(body, header, rows[header.start :], separator, padded)
                 return Table(header, cells, separator)
     raise GridcastError(
         "It holds no table with dates and values. A table needs a row of column names, such as "
@@ -84,30 +103,34 @@ def _rows(lines: Sequence[str], separator: str) -> list[list[str]]:
     return rows
 
 
-def _read_cells(body: str, header: Header, head: list[list[str]], separator: str) -> pd.DataFrame:
+def _read_cells(
+    body: io.BytesIO, header: Header, head: list[list[str]], separator: str, padded: bool
+) -> pd.DataFrame:
     named = len(header.names)
     width = max(named, *map(len, head))
-    # Codes keep their zeros, and with semicolons 1.234 may be a thousand.
-    as_text = {
-        number: object
-        for number, name in enumerate(header.names)
-        if role(name) in (*PLACE_ROLES, "date")
-        or (separator == ";" and role(name) not in ("year", "month", "day"))
-        or not all(is_number(row[number]) for row in head[:5] if any(row[number : number + 1]))
-    }
+    labels = {n for n, name in enumerate(header.names) if role(name) in (*PLACE_ROLES, "date")}
+    # Text that pandas would take for numbers: codes keep their zeros, 1990.10 is not 1990.1, and
+    # with semicolons 1.234 may be a thousand. Other text is read quickest if left to pandas.
+    as_text = {}
+    for number, name in enumerate(header.names):
+        texts = [row[number] for row in head if any(row[number : number + 1])]
+        doubtful = separator == ";" and role(name) not in ("year", "month", "day")
+        if number in labels or doubtful:
+            pattern = r"[\d.eE+-]+" if number in labels else r"-?\d+(\.\d{3})?"
+            if all(re.fullmatch(pattern, text) and "-" not in text[1:] for text in texts):
+                as_text[number] = str
     try:
         cells = pd.read_csv(
-            io.BytesIO(body.encode()),
+            body,
             sep=r"\s+" if separator == _SPACES else separator,
             names=range(width),
             dtype=as_text,
             keep_default_na=False,
             na_values={
-                n: ["", "NA", "NaN", "nan"][: 1 if n in as_text else 4] for n in range(width)
+                n: ["", "NA", "NaN", "nan"][: 1 if n in labels else 4] for n in range(width)
             },
             skip_blank_lines=False,
-            skipinitialspace=True,
-            low_memory=False,
+            skipinitialspace=padded,
         )
     except pd.errors.ParserError as error:
         if found := re.search(r"in line (\d+), saw", str(error)):
@@ -118,7 +141,8 @@ def _read_cells(body: str, header: Header, head: list[list[str]], separator: str
             "is never closed, so the file may be cut short. Close it, or copy the file again."
         ) from error
     cells.index = pd.RangeIndex(header.start + 1, header.start + 1 + len(cells))
-    for line, row in cells[cells.iloc[:, named:].notna().any(axis=1)].iterrows():
+    extra = cells[cells.iloc[:, named:].notna().any(axis=1)] if width > named else cells[:0]
+    for line, row in extra.iterrows():
         if sum(is_number(str(cell)) for cell in row) > 1:  # otherwise a footnote
             raise _too_many_cells(line, named)
     if separator == _SPACES:
@@ -144,10 +168,10 @@ def _check_no_holes(cells: pd.DataFrame, named: int) -> None:
             )
 
 
-def _check_end(text: str, header: Header, separator: str) -> None:
+def _check_end(content: bytes, header: Header, separator: str) -> None:
     """Refuse a file that stops part-way through a row, whose last number may have lost digits."""
-    tail = text[-200_000:]
-    *earlier, last = _rows(tail.rstrip("\n").split("\n")[-30:], separator) or [[]]
+    tail = content[-200_000:].decode(errors="ignore").replace("\r", "")
+    *earlier, last = _rows(tail.rstrip("\n").rsplit("\n", 30)[-30:], separator) or [[]]
     width = len(header.names)
     earlier = [row for row in earlier[1:] if len(row) > 1 and any(map(is_number, row))]
     if not any(last):
@@ -164,7 +188,7 @@ def _check_end(text: str, header: Header, separator: str) -> None:
     clipped = not ended and is_number(last[-1]) and len(earlier) >= 10 and len(decimals) == 1
     clipped = clipped and own < max(decimals) and last[-1] != "0"
     if short or clipped or (not ended and re.search(r"\d[.,]$", last[-1])):
-        line = text.count("\n") - (len(tail) - len(tail.rstrip("\n"))) + 1
+        line = content.count(b"\n") - (len(tail) - len(tail.rstrip("\n"))) + 1
         raise GridcastError(
             f"It seems cut short: line {line}, the last, stops at '{separator.join(last)[-40:]}'. "
             "Copy the file again, or complete that line."

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import pairwise
 
 from gridcast.conventions import MONTH_NAMES
@@ -50,6 +51,7 @@ class Header:
     """Rows between the names and the values: units, latitudes, longitudes."""
 
 
+@lru_cache(4096)
 def role(name: str) -> str | None:
     """What a column with this name says of a value: when, where or what. None for values."""
     text = words(bare(name))
@@ -107,10 +109,10 @@ def find_header(rows: Sequence[Row]) -> Header | None:
 
 def first_row_header(rows: Sequence[Row]) -> Header | None:
     """The header of a table that has no dates: the row above the first number."""
-    filled = [number for number, row in enumerate(rows) if any(row)]
-    for number, start in pairwise(filled):
-        if any(map(is_number, rows[start])):
-            return _header(rows, number, start) if _is_names(rows[number]) else None
+    filled = [number for number, row in enumerate(rows) if not all(map(is_missing, row))]
+    for number, below in pairwise(filled):
+        if any(map(is_number, rows[below])):
+            return _header(rows, number, number + 1) if _is_names(rows[number]) else None
     return None
 
 
@@ -138,7 +140,7 @@ def _text(rows: Sequence[Row]) -> str:
 
 def _has_cells(row: Row) -> bool:
     """Whether a row could be part of a table, rather than a title or an empty line."""
-    return sum(map(bool, row)) > 1 or (len(row) > 1 and any(map(looks_like_date, row)))
+    return sum(map(bool, row)) > 1 or (len(row) > 1 and _is_values(row))
 
 
 def _is_names(row: Row) -> bool:

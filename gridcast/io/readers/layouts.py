@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from itertools import islice
 
 import numpy as np
 import pandas as pd
@@ -37,8 +38,9 @@ class Table:
 
     def head(self, column: int) -> list[str]:
         """The first few texts of a column."""
-        codes, texts = distinct(self.cells[column].iloc[:400].dropna().iloc[:12])
-        return [texts[code] for code in codes if texts[code]]
+        cells = self.cells[column].iloc[:400].tolist()
+        texts = (f"{c:.15g}" if isinstance(c, float) else str(c).strip() for c in cells if c == c)
+        return list(islice(filter(None, texts), 12))
 
     def mostly(self, column: int, test: Callable[[str], object]) -> bool:
         """Whether most of a column's first texts pass a test."""
@@ -117,8 +119,7 @@ _NUMBERED = re.compile(r"(?:d|day|m|month|x)?[ _]?(\d\d?)", re.IGNORECASE)
 def _layout(
     year: Array, month: Array, day: Array, used: list[int | None], across: dict[int, int]
 ) -> Layout:
-    parts = np.broadcast_arrays(year, month, day)
-    moments = checked_stamps(*(part.ravel() for part in parts)).reshape(parts[0].shape)
+    moments = checked_stamps(*np.broadcast_arrays(year, month, day))
     return Layout(moments, [column for column in used if column is not None], list(across))
 
 

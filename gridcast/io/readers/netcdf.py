@@ -42,7 +42,13 @@ def read_netcdf(path: Path, request: Request) -> xr.DataArray:
                 variables[name].encoding["chunks"] = chunks
         file.set_auto_maskandscale(False)
         file.set_auto_chartostring(False)
-        return _choose(variables, lambda name: np.asarray(file[name][...]), file.__dict__, request)
+
+        def load(name: str) -> Array:
+            return (
+                _read_strings(path, name) if file[name].dtype is str else np.array(file[name][...])
+            )
+
+        return _choose(variables, load, file.__dict__, request)
 
 
 def read_zarr(path: Path, request: Request) -> xr.DataArray:
@@ -59,11 +65,23 @@ def _read_slices(path: str, changed: int, name: str, key: Key) -> Array:
     try:
         with _LOCK, netCDF4.Dataset(path) as file:
             file.set_auto_maskandscale(False)
+            if file.data_model.startswith("NETCDF4"):  # one pass, so a cache would only take memory
+                file[name].set_var_chunk_cache(size=2**20)
             return np.asarray(file[name][key])
     except (OSError, RuntimeError) as error:
         raise GridcastError(
             f"{path}: It is damaged or has gone ({error}). Download or copy it again."
         ) from error
+
+
+def _read_strings(path: Path, name: str) -> Array:
+    """Through a mapping of the file, which HDF5 takes for a different file.
+
+    Reading strings through a second handle, as when the user also has the file open in xarray,
+    makes the next opening crash the process (https://github.com/HDFGroup/hdf5/issues/5359).
+    """
+    with netCDF4.Dataset("mapped", memory=np.memmap(path, mode="r")) as file:
+        return np.array(file[name][...])
 
 
 def _check_whole(file: Any, path: Path) -> None:
@@ -127,8 +145,8 @@ def _choose(
         if dim in coords and axis_role(dim, coords[dim].attrs) == "time":
             attrs["steps_stored_together"] = length
     dtype = np.float64 if stored.dtype == np.float64 else np.float32
-    values = deferred(stored.dims, stored.shape, partial(_read_unpacked, stored), dtype)
-    return xr.DataArray(values, coords, name=name).assign_attrs(attrs)
+    unpacked = deferred(stored.dims, stored.shape, partial(_read_unpacked, stored), dtype)
+    return xr.DataArray(unpacked, coords, name=name).assign_attrs(attrs)
 
 
 def _is_axis(name: str, variable: xr.Variable) -> bool:
@@ -198,7 +216,7 @@ def _unpack(raw: Array, attrs: Mapping[str, Any]) -> Array:
     fills = [fill for key in _PACKING[:2] for fill in np.atleast_1d(attrs.get(key, []))]
     precision = np.float64 if raw.dtype == np.float64 else np.float32
     signless = str(attrs.get("_Unsigned")).lower() == "true" and raw.dtype.kind == "i"
-    values = (raw.view(f"u{raw.itemsize}") if signless else raw).astype(precision)
+    values: Array = (raw.view(f"u{raw.itemsize}") if signless else raw).astype(precision)
     for fill in fills:
         with np.errstate(over="ignore"):
             number = np.float64(fill)

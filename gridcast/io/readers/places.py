@@ -27,11 +27,12 @@ class Places:
     gridded: bool = False
 
 
-def find_places(table: Table, repeating: bool, spare: list[int], request: Request) -> Places:
+def find_places(table: Table, moments: Array, spare: list[int], request: Request) -> Places:
     """The places, by name or else by position. If dates repeat, any `spare` text may name them."""
     named = [n for name in PLACE_ROLES for n in table.columns(name) if table.head(n)]
     by_position = bool(table.columns("lat") and table.columns("lon"))
-    if not named and repeating and not by_position:
+    early = moments[:200_000]
+    if not named and not by_position and pd.unique(early).size < 0.7 * early.size:
         texts = [n for n in spare if table.head(n) and not table.mostly(n, is_number)]
         named = texts + table.columns("other")
     if named:
@@ -69,8 +70,9 @@ def column_places(table: Table, columns: list[int], request: Request) -> Places:
         if row and (name := role(row[0])) in _POSITIONS and len(row) > max(columns):
             cells = pd.Series([row[n] for n in columns], dtype=object)
             mark = "," if "," in row[columns[0]] else "."
-            where = f"the row '{row[0]}'"
-            coords[str(name)] = read_numbers(cells, lambda _, where=where: where, mark, request)
+            coords[str(name)] = read_numbers(
+                cells, lambda at: f"column '{names[at]}'", mark, request
+            )
     return Places(np.arange(len(columns)), names, coords)
 
 
@@ -128,7 +130,10 @@ def _positions(table: Table, codes: Array, request: Request) -> dict[str, Array]
         if column is None or (name == "area" and not table.mostly(column, is_number)):
             continue
         values = _numbers(table, column, request)
-        if (given := np.flatnonzero(~np.isnan(values))[::-1]).size:
+        # A place's first value is the first of a run of its rows, or follows a blank.
+        blank = np.isnan(values)
+        given = np.flatnonzero(~blank & np.r_[True, blank[:-1] | (codes[1:] != codes[:-1])])[::-1]
+        if given.size:
             coords[name] = np.full(codes.max() + 1, np.nan)
             coords[name][codes[given]] = values[given]
     return coords

@@ -34,7 +34,7 @@ def read_spreadsheet(path: Path, request: Request) -> xr.DataArray:
     width = max(map(len, rows), default=0)
     padded = (row[left:] + [""] * (width - max(len(row), left)) for row in rows)
     csv.writer(text, delimiter="\t", lineterminator="\n").writerows(padded)
-    return read_stations(split_table(text.getvalue(), ["\t"]), request)
+    return read_stations(split_table(text.getvalue().encode(), ["\t"]), request)
 
 
 def _check_workbook(path: Path) -> None:

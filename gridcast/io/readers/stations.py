@@ -44,8 +44,7 @@ def read_stations(table: Table, request: Request) -> xr.DataArray:
     table, layout = _dated_rows(table, layout, layout.across or spare)
     spare = [n for n in spare if n not in layout.across]
     moments = layout.moments
-    repeating = pd.unique(moments[:, 0]).size < 0.7 * len(moments)
-    places = find_places(table, repeating, spare, request)
+    places = find_places(table, moments[:, 0], spare, request)
     if layout.across:
         columns, name = layout.across, parameter or request.variable or "value"
         codes = places.codes[:, None]
@@ -72,9 +71,7 @@ def read_stations(table: Table, request: Request) -> xr.DataArray:
         label = _PSL_NAME.sub("", table.header.names[columns[column]])
         return f"line {table.cells.index[row]}, column '{label}' ({', '.join(about) or 'no date'})"
 
-    cells = table.cells[columns].to_numpy().ravel()
-    mark = None if table.separator == ";" else "."  # semicolons go with decimal commas
-    values = read_numbers(pd.Series(cells, dtype=cells.dtype), locate, mark, request)
+    values = _read_values(table, columns, locate, request)
     if declared := _PSL_NAME.search(table.header.names[columns[0]]):
         values = np.where(values == float(declared[1]), np.nan, values)
     if (request.quantity.name if request.quantity else meaning(name)) == "precipitation":
@@ -159,6 +156,26 @@ def _value_columns(
     return [next(n for n in choices if names[n] == name)]
 
 
+def _read_values(table: Table, columns: list[int], locate: Locate, request: Request) -> Array:
+    """The numbers of these columns, row by row. They share one decimal mark."""
+    cells = table.cells[columns]
+    values = np.empty(cells.shape)
+    parsed = np.array([dtype.kind in "fiu" for dtype in cells.dtypes])
+    values[:, parsed] = cells.loc[:, parsed].to_numpy()
+    if (typed := np.flatnonzero(~parsed)).size:
+
+        def locate_typed(at: int) -> str:
+            column, row = divmod(at, len(cells))
+            return locate(row * len(columns) + typed[column])
+
+        texts = pd.concat([cells.iloc[:, n] for n in typed], ignore_index=True)
+        mark = None if table.separator == ";" else "."  # semicolons go with decimal commas
+        values[:, typed] = (
+            read_numbers(texts, locate_typed, mark, request).reshape(typed.size, -1).T
+        )
+    return values.ravel()
+
+
 def _refuse_negative_rain(values: Array, locate: Locate, request: Request) -> None:
     negative = np.flatnonzero(values < 0)
     negative = negative[~Screen((*FILLS, request.missing or 0)).is_fill(values[negative])]
@@ -174,15 +191,15 @@ def _arrange(
     values: Array, moments: Array, codes: Array, places: int, locate: Locate
 ) -> tuple[Array, Array]:
     """The distinct stamps, and the values (time, place)."""
-    kept = np.flatnonzero(moments != NO_DATE)
-    if kept.size < values.size:  # such as 31 February, in a table with a column for each day
+    dated = moments != NO_DATE
+    if not dated.all():  # such as 31 February, in a table with a column for each day
         stray = (moments == NO_DATE) & (values > 0) & ~Screen(FILLS).is_fill(values)
         if stray.any():
             raise GridcastError(
                 f"In {locate(int(stray.argmax()))}, a day that does not exist has a value."
             )
-        values, moments, codes = values[kept], moments[kept], codes[kept]
-    steps, times = pd.factorize(moments, sort=True)
+        values, moments, codes = values[dated], moments[dated], codes[dated]
+    steps, times = _ranked(moments)
     if times.size * places > LARGEST_TABLE:
         raise GridcastError(
             f"Its {times.size:,} dates at {places:,} places pass the limit of "
@@ -191,7 +208,9 @@ def _arrange(
     # Stations may stamp their months on different days, and their days at different hours.
     for unit in (stamps.MONTH, stamps.DAY):
         if (times % unit).any():
-            merged, coarse = pd.factorize(times // unit * unit)
+            floored = times // unit * unit
+            new = np.r_[True, floored[1:] > floored[:-1]]
+            merged, coarse = np.cumsum(new) - 1, floored[new]
             if coarse.size * places > 0.75 * steps.size:
                 taken = np.zeros(coarse.size * places, bool)
                 taken[merged[steps] * places + codes] = True
@@ -199,17 +218,31 @@ def _arrange(
                     steps, times = merged[steps], coarse
                     break
     slots = steps * places + codes
-    owner = np.full(times.size * places, -1, np.int32)
-    owner[slots] = np.arange(slots.size)
-    if (lost := np.flatnonzero(owner[slots] != np.arange(slots.size))).size:
-        first, second = kept[lost[0]], kept[owner[slots[lost[0]]]]
+    taken = np.zeros(times.size * places, bool)
+    taken[slots] = True
+    if np.count_nonzero(taken) < slots.size:
+        repeat = slots[pd.Series(slots).duplicated().argmax()]
+        first, second = np.flatnonzero(dated)[slots == repeat][:2]
         raise GridcastError(
             f"A date appears twice: in {locate(first)} and in {locate(second)}. Keep one of the "
             "two; if they are different places, name them in a column called `station`."
         )
-    grid = np.full(owner.size, np.nan)
+    grid = np.full(taken.size, np.nan)
     grid[slots] = values
     return times, grid.reshape(times.size, places)
+
+
+def _ranked(moments: Array) -> tuple[Array, Array]:
+    """Each stamp's position among the distinct ones, and those in order."""
+    if (moments[1:] > moments[:-1]).all():
+        return np.arange(moments.size), moments
+    days = moments // stamps.DAY
+    if (days * stamps.DAY == moments).all():  # whole days are few enough to count off
+        days -= (first := days.min())
+        present = np.zeros(days.max() + 1, bool)
+        present[days] = True
+        return (np.cumsum(present) - 1)[days], (np.flatnonzero(present) + first) * stamps.DAY
+    return pd.factorize(moments, sort=True)
 
 
 def _units(table: Table, columns: list[int], parameter: str | None) -> str | None:

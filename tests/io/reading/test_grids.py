@@ -62,6 +62,14 @@ def test_stations_in_cf_layout_become_places(grid, saved, file_format):
     assert_array_equal(open_data(path, places="zhob").values[:, 0], data[:, 2])
 
 
+def test_a_file_with_names_that_is_also_open_in_xarray(grid, saved):
+    """HDF5 crashes the process if this goes wrong."""
+    data = grid().isel(lon=0, drop=True).rename(lat="place").assign_coords(place=["a", "b", "c"])
+    with xr.open_dataarray(path := saved(data)) as held:
+        for _ in range(3):
+            xr.testing.assert_equal(open_data(path), held)
+
+
 def test_a_rate_gets_each_months_true_length(grid, saved):
     rain = open_data(saved(xr.ones_like(grid(units="mm/day"))), quantity="precipitation")
     assert rain.sel(time=["2000-02-01", "2001-02-01"])[:, 0, 0].values.tolist() == [29, 28]
@@ -246,7 +254,7 @@ def test_levels(grid, saved):
     assert open_data(path).dims == ("time", "level", "lat", "lon")
     assert_array_equal(open_data(path, level=500), data[1])
     assert_array_equal(open_data(path, level=[200, 850]).sel(level=200), data[2])
-    with pytest.raises(GridcastError, match="no level 700. Choose from: 850, 500, 200"):
+    with pytest.raises(GridcastError, match=r"no level 700. Choose from: 850, 500, 200"):
         open_data(path, level=700)
 
 
