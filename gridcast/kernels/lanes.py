@@ -16,7 +16,7 @@ from typing import Any, cast
 import numba
 import numpy as np
 from llvmlite import ir
-from numba.core import cgutils, types
+from numba.core import cgutils, codegen, types
 from numba.extending import lower_builtin, models, register_model, type_callable
 from numpy.typing import DTypeLike
 
@@ -31,6 +31,10 @@ plain: Any = np.intp
 
 # An intrinsic's callers do not pass its first argument, which a type checker cannot know.
 intrinsic: Any = numba.extending.intrinsic
+
+_features = getattr(numba.config, "CPU_FEATURES", None)
+WIDE_REGISTERS = "+avx512f" in (codegen.get_host_cpu_features() if _features is None else _features)
+"""Whether the registers hold 32 sets of float32 lanes. Other processors hold about 8."""
 
 _ALIGNMENT = 64
 _INTEGERS = ir.VectorType(ir.IntType(32), WIDTH)

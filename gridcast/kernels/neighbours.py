@@ -8,6 +8,7 @@ import numpy as np
 from gridcast.conventions import Array
 from gridcast.kernels.compile import kernel
 from gridcast.kernels.lanes import (
+    WIDE_REGISTERS,
     WIDTH,
     Lanes,
     counting,
@@ -24,7 +25,8 @@ from gridcast.kernels.lanes import (
 )
 
 _DISTANCE, _VALUE = range(2)
-_AT_ONCE = 4
+_PADDING = 4
+_AT_ONCE = 4 if WIDE_REGISTERS else 2
 
 
 def neighbour_means(points: Array, values: Array, x: Array, count: int) -> Array:
@@ -56,7 +58,7 @@ def neighbour_gaps(x: Array, target: Array, subsets: Array, count: int) -> tuple
 
 def _scratch(k: int, n: int, count: int, depth: int) -> tuple[Array, ...]:
     """`distances[level]` sums the first `level` predictors; the last level takes all the rest."""
-    packed, distances = workspace(k + 1, n + _AT_ONCE), workspace(depth + 1, n + _AT_ONCE, WIDTH)
+    packed, distances = workspace(k + 1, n + _PADDING), workspace(depth + 1, n + _PADDING, WIDTH)
     return packed, distances, workspace(count, 2, WIDTH), np.zeros(n, np.int64)
 
 
@@ -69,7 +71,7 @@ def _pack(x: Array, values: Array, packed: Array, years: Array) -> int:
             packed[row, place] = x[row, years[place]]
         packed[len(x), place] = values[years[place]]
     for row in range(len(x)):
-        for place in range(n, n + _AT_ONCE):
+        for place in range(n, n + _PADDING):
             packed[row, place] = 0.0
     return n
 
@@ -77,7 +79,7 @@ def _pack(x: Array, values: Array, packed: Array, years: Array) -> int:
 @helper
 def _begin(distances: Array, n: int, own: int) -> None:
     """Start at zero, but put the padding, and point `own + lane` in each lane, out of reach."""
-    for point in range(n + _AT_ONCE):
+    for point in range(n + _PADDING):
         offset = counting(distances) + (own - point)
         store(
             distances,
@@ -92,7 +94,7 @@ def _add_squares(
 ) -> int:
     """Add a predictor to the distances from the queries that start at `at`; the level it is in."""
     query, into = load(queries, (row, at)), level + (level + 1 < len(distances))
-    for point in range(n + _AT_ONCE - 1):
+    for point in range(n + _PADDING - 1):
         gap = query - packed[row, np.uintp(point)]
         store(distances, (into, point), load(distances, (level, point)) + gap * gap)
     return into
@@ -105,7 +107,7 @@ def _sort_nearest(packed: Array, n: int, distances: Array, nearest: Array) -> No
     for rank in range(len(nearest)):
         store(nearest, (rank, _DISTANCE), np.inf)
     for first in range(0, n, _AT_ONCE):
-        # Four insertions share one pass down the list, each carrying what it displaces.
+        # Several insertions share one pass down the list, each carrying what it displaces.
         a, value_a = load(distances, first), filled(packed, packed[last, np.uintp(first)])
         b, value_b = load(distances, first + 1), filled(packed, packed[last, np.uintp(first + 1)])
         c, value_c = load(distances, first + 2), filled(packed, packed[last, np.uintp(first + 2)])
@@ -115,8 +117,9 @@ def _sort_nearest(packed: Array, n: int, distances: Array, nearest: Array) -> No
             held, value = load(nearest, (rank, _DISTANCE)), load(nearest, (rank, _VALUE))
             held, value, spare_a, value_a = _insert(a, held, value, spare_a, value_a)
             held, value, spare_b, value_b = _insert(b, held, value, spare_b, value_b)
-            held, value, spare_c, value_c = _insert(c, held, value, spare_c, value_c)
-            held, value, spare_d, value_d = _insert(d, held, value, spare_d, value_d)
+            if WIDE_REGISTERS:
+                held, value, spare_c, value_c = _insert(c, held, value, spare_c, value_c)
+                held, value, spare_d, value_d = _insert(d, held, value, spare_d, value_d)
             store(nearest, (rank, _DISTANCE), held)
             store(nearest, (rank, _VALUE), value)
 
