@@ -1,0 +1,113 @@
+"""The demo's bulletin, in a real browser."""
+
+import pandas as pd
+import pytest
+import xarray as xr
+
+from gridcast.io.text import read_result_table
+
+ROWS = "rows => rows.map(row => [...row.cells].map(cell => cell.textContent))"
+
+
+def table(page, name):
+    headings, *rows = page.locator(f"#{name} tr").evaluate_all(ROWS)
+    frame = pd.DataFrame(rows, columns=[heading.replace("\xa0", " ") for heading in headings])
+    return frame.set_index(headings[0]).rename({"Whole region": "all"})
+
+
+def numbers(column):
+    return column.str.replace("−", "-").str.strip("%").astype(float)
+
+
+@pytest.fixture
+def page(visit, demo_results):
+    return visit(demo_results / "bulletin.html")
+
+
+def test_the_tables_and_summary_equal_the_stored_files(page, demo_results, demo_run):
+    area, skill = (read_result_table(demo_results / f"{name}.csv") for name in ("area", "skill"))
+    for number, forecast in enumerate(demo_run["forecasts"], start=1):
+        own = f"season == '{forecast['season']}'"
+        rows = area.query(f"kind == 'forecast' and model == 'blend' and {own}")
+        moderate = rows.query("category == 'moderate'").set_index("zone")
+        shown = table(page, f"zones-{number}").loc[moderate.index]
+        assert len(shown) == 8
+        assert (numbers(shown["Expected area"]) == moderate["or_worse"].round()).all()
+        ends = shown["80% range"].str.split("–")
+        assert (numbers(ends.str[0]) == moderate["low"].round()).all()
+        assert (numbers(ends.str[-1]) == moderate["high"].round()).all()
+        severe = rows.query("category == 'severe'").set_index("zone")["or_worse"]
+        assert (numbers(shown["Severe or worse"]) == severe.round()).all()
+
+        with xr.open_dataset(demo_results / forecast["file"]) as fields:
+            chance = 100 * fields["probability_moderate_or_worse"].where(fields["judged"] == 1)
+            chance = chance.to_series()
+        assert shown.loc["all", "Chance in its cells"] == f"{chance.min():.0f}–{chance.max():.0f}%"
+
+        seen = area.query(f"kind == 'observed' and {own} and category == 'moderate'")
+        recent = seen.query("zone == 'all'").nlargest(10, "year")["or_worse"].mean()
+        summary = page.locator(".lead").nth(number - 1).inner_text()
+        assert f"in {moderate.loc['all', 'or_worse']:.0f}% of the area" in summary
+        assert f"averaged {recent:.0f}%" in summary
+        rpss = skill.query(f"model == 'blend' and {own} and lead == {forecast['lead']}")[
+            "rpss"
+        ].item()
+        assert numbers(table(page, f"models-{number}")["Skill (RPSS)"])["Blend"] == round(rpss, 2)
+
+    rain = read_result_table(demo_results / "conditions.csv").query("months == 3").set_index("zone")
+    shown = numbers(table(page, "rain")["Departure, 3 months"])[rain.index]
+    assert (shown == rain["departure_percent"].round()).all()
+
+
+def test_tables_sort_both_ways_under_the_whole_region(page):
+    page.locator("#zones-1").get_by_role("button", name="Zone").click()
+    names = table(page, "zones-1").index.tolist()
+    assert names == ["all", *sorted(names[1:])]
+    for falling in (True, False):
+        page.locator("#rain").get_by_role("button", name="Departure, 3").click()
+        values = numbers(table(page, "rain")["Departure, 3 months"]).tolist()[1:]
+        assert values == sorted(values, reverse=falling)
+
+
+def test_a_clicked_cell_shows_the_chosen_season_and_model(page, demo_results, demo_run):
+    def colours():
+        return page.locator("#map [data-cell]").evaluate_all(
+            "c => c.map(p => p.getAttribute('fill'))"
+        )
+
+    seen = set()
+    for season, label, model in ((0, "Blend", "blend"), (1, "PCR", "pcr"), (1, "ESP", "esp")):
+        page.select_option("#season", index=season)
+        page.select_option("#model", label)
+        box = page.locator("#map").bounding_box()
+        page.locator("#map").click(position={"x": 0.4 * box["width"], "y": 0.66 * box["height"]})
+        lat, lon = (float(part[:-2]) for part in page.inner_text("#cell h3").split(", "))
+        assert 26 < lat < 30 and 65 < lon < 69  # eastern Balochistan
+        forecast = demo_run["forecasts"][season]
+        with xr.open_dataset(demo_results / forecast["file"]) as fields:
+            cell = fields.sel(lat=lat, lon=lon).load()
+        with xr.open_dataset(demo_results / "skill.nc") as skill:
+            where = {"season": forecast["season"], "lead": forecast["lead"], "lat": lat, "lon": lon}
+            rpss = skill["rpss"].sel(model=model, **where).item()
+        moderate, *_, expected, shown_rpss = page.locator("#cell td").all_inner_texts()
+        assert moderate == f"{cell[f'{model}_probability_moderate_or_worse'].item():.0%}"
+        stored = [cell[f"{model}_expected"].item(), rpss]
+        assert numbers(pd.Series([expected, shown_rpss])).tolist() == pytest.approx(
+            stored, abs=0.005
+        )
+        seen.add(tuple(colours()))
+    page.select_option("#view", "Skill of past forecasts (RPSS)")
+    page.select_option("#model", "Persistence")
+    assert len(seen) > 1 and tuple(colours()) not in seen
+    page.locator("#map").press("ArrowUp")
+    assert float(page.inner_text("#cell h3").split("°")[0]) > lat
+
+
+def test_it_fits_a_phone_prints_and_says_what_it_is(page):
+    assert "Synthetic data" in page.inner_text(".banner")
+    assert "not a current outlook" in page.locator(".notice").first.inner_text()
+    assert page.evaluate("[...document.images].every(image => image.naturalWidth && image.alt)")
+    page.set_viewport_size({"width": 360, "height": 640})
+    assert page.evaluate("document.documentElement.scrollWidth") == 360
+    page.emulate_media(media="print")
+    assert page.locator("#zones-1").is_visible() and not page.locator("#explore").is_visible()

@@ -1,0 +1,96 @@
+"""What the bulletin claims follows from the stored scores and their intervals."""
+
+import json
+
+import pytest
+
+from gridcast import GridcastError
+from gridcast.io.text import read_result_table, write_table
+from gridcast.products import words
+from gridcast.products.changes import change_since
+from gridcast.products.results import Results
+from gridcast.products.scales import chance, number
+
+SKILFUL = {("blend", "rpss"): (0.1, 0.3)}
+
+
+def edited(folder, intervals, area=None, **run):
+    """Results in which every score straddles zero, except those given."""
+    skill = read_result_table(folder / "skill.csv")
+    for score in ("rpss", "rpss_esp", "rpss_trend"):
+        skill[[score, f"{score}_low", f"{score}_high"]] = 0.15, -0.01, 0.3
+    for (model, score), (low, high) in intervals.items():
+        columns = [score, f"{score}_low", f"{score}_high"]
+        skill.loc[skill["model"] == model, columns] = (low + high) / 2, low, high
+    write_table(skill, folder / "skill.csv")
+    if area is not None:
+        write_table(
+            read_result_table(folder / "area.csv").assign(or_worse=area), folder / "area.csv"
+        )
+    facts = json.loads((folder / "run.json").read_bytes()) | run
+    (folder / "run.json").write_text(json.dumps(facts))
+    return Results(folder)
+
+
+@pytest.mark.parametrize(
+    ("intervals", "said"),
+    [
+        ({}, "No skill is shown"),
+        ({("blend", "rpss"): (-0.3, -0.1)}, "did worse than"),
+        (SKILFUL, "cannot be traced"),
+        (SKILFUL | {("blend", "rpss_trend"): (0.01, 0.1)}, "comes from the predictors."),
+        (SKILFUL | {("trend", "rpss_esp"): (0.01, 0.1)}, "trend; the predictors add nothing"),
+        (SKILFUL | {("esp", "rpss"): (0.1, 0.2)}, "comes from the months already observed;"),
+        (
+            SKILFUL | {("esp", "rpss"): (0.1, 0.2), ("blend", "rpss_trend"): (-0.2, -0.1)},
+            "the predictors made it worse",
+        ),
+    ],
+)
+def test_trust_credits_only_what_the_intervals_show(demo_copy, demo_run, intervals, said):
+    with edited(
+        demo_copy, intervals, forecasts=[demo_run["forecasts"][0] | {"lead": 3}]
+    ) as results:
+        assert said in words.trust(results, results.outlooks[0])
+
+
+def test_no_month_is_credited_before_the_season_starts(demo_copy):
+    with edited(demo_copy, SKILFUL | {("esp", "rpss"): (0.1, 0.2)}) as results:
+        assert "already observed" not in words.trust(results, results.outlooks[0])
+
+
+@pytest.mark.parametrize(
+    ("intervals", "area", "said"),
+    [
+        (SKILFUL, 17, "close to normal"),
+        (SKILFUL, 25, "to be more likely"),
+        (SKILFUL, 3, "much less likely"),
+        ({}, 50, "has shown no skill"),
+    ],
+)
+def test_the_verdict_needs_both_a_shift_and_skill(demo_copy, intervals, area, said):
+    with edited(demo_copy, intervals, area) as results:
+        assert said in words.verdict(results, results.outlooks[0])
+
+
+def test_a_season_that_ended_after_the_run_is_over(demo_copy, demo_run):
+    fresh = demo_run["forecasts"][0] | {"over": False}
+    with edited(demo_copy, {}, forecasts=[fresh, fresh | {"year": 2200}]) as results:
+        assert [outlook.over for outlook in results.outlooks] == [True, False]
+
+
+def test_issues_that_define_drought_differently_are_not_compared(demo_results, demo_copy):
+    with Results(demo_results) as now:
+        for calibration, compared in ((now.run["calibration"], True), ([1961, 1990], False)):
+            with edited(demo_copy, {}, calibration=calibration) as then:
+                assert bool(change_since(then, now, now.outlooks[0])) == compared
+
+
+def test_rounding_never_claims_certainty():
+    assert [chance(p) for p in (0.001, 0.159, 0.999)] == ["<1%", "16%", ">99%"]
+    assert [number(value, 1, "+") for value in (-0.01, 0.26, -2)] == ["0.0", "+0.3", "−2.0"]
+
+
+def test_a_folder_without_results_is_refused(tmp_path):
+    with pytest.raises(GridcastError, match=r"run\.json is missing"):
+        Results(tmp_path)
