@@ -33,7 +33,7 @@ def main() -> None:
             call("env/bin/gridcast", "demo", "--small", "--out", "out", cwd=home)
             size = (home / "out" / "bulletin.html").stat().st_size
             print(
-                f"{name}{extras}: a bulletin of {size:,} bytes in {time.perf_counter() - start:.0f} s"
+                f"{name}{extras}: bulletin of {size:,} bytes, {time.perf_counter() - start:.0f} s"
             )
 
 

@@ -87,8 +87,8 @@ def _members(signals: Signals, fitted: Arrays) -> tuple[Arrays, Arrays]:
 def _with_blend(signals: Signals, fitted: Arrays) -> tuple[Arrays, Arrays]:
     means, variances = _members(signals, fitted)
     for moments in (means, variances):
-        members = [moments[name] for name in _blend_prior(signals)]
-        moments[HEADLINE] = sum(w * m for w, m in zip(fitted["weights"], members, strict=True))
+        members = np.stack([moments[name] for name in _blend_prior(signals)], axis=-1)
+        moments[HEADLINE] = members @ fitted["weights"]
     return means, {name: variance.clip(min=_LEAST_VARIANCE) for name, variance in variances.items()}
 
 
@@ -104,7 +104,7 @@ def distributions(signals: Signals, fitted: Arrays) -> dict[str, tuple[Array, Ar
 def calibrate(signals: Signals, outcome: Array, weight: Array) -> Arrays:
     """Learn slopes, modes, blend weights and spreads from inner forecasts and their outcomes."""
     known = np.isfinite(outcome) & np.isfinite(signals.means["trend"])
-    share = known * weight[:, None]
+    share = np.where(known, weight[:, None], 0.0)
     share = share / max(share.sum(), 1e-30)
 
     def errors(mean: Array) -> Array:

@@ -98,7 +98,7 @@ def explain(
         windows = [
             b.rows for b in frame.table.blocks if (b.name, b.kind) == (block.name, block.kind)
         ]
-        chosen = sum(selected[rows] for rows in windows) / (selected.sum() or np.nan)
+        chosen = np.sum([selected[rows] for rows in windows], axis=0) / (selected.sum() or np.nan)
         maps = _maps(frame, block, index) | {"selected": (chosen, "share of all selections")}
         points = predictors[block.name].points
         group = variable_name(block.name)

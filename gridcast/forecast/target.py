@@ -128,7 +128,7 @@ class Target:
                 nonnegative=rain is not None and index_named(self.index).never_negative,
                 standard=rain is not None and not seen,
             )
-            found[season, lead] = cases.take(np.isfinite(cases.index).any(axis=1))
+            found[season, lead] = cases.take(np.flatnonzero(np.isfinite(cases.index).any(axis=1)))
         return found
 
     def _recent(

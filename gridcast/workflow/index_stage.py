@@ -3,6 +3,7 @@
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -257,7 +258,7 @@ def _write_history(job: Job, by_season: list[Arrays], years: Array, out: Path) -
         history[f"total.{number}"] = sums["total"]
         history[f"percent.{number}"] = percent_of(sums["affected"][:, 0], sums["judged"])
         categories, zones = job.settings.categories, job.region.zones
-        labels = {"season": season.name, "kind": "observed"}
+        labels: dict[str, Any] = {"season": season.name, "kind": "observed"}
         rows = area_rows(sums, sums["total"], zones, ["observed"], years, categories, **labels)
         tables.append(rows[rows["year"].isin(years[(sums["judged"] > 0).any(axis=0)])])
     write_table(pd.concat(tables), out / part_of("index"))

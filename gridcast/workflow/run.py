@@ -59,7 +59,7 @@ def run(
     if stage not in (None, *STAGES):
         raise GridcastError(f"'{stage}' is not a stage. {suggest(str(stage), STAGES)}")
     last = stage or "bulletin"
-    loaded = load_study(study)
+    loaded = load_study(os.fspath(study))
     with dask.config.set(scheduler="threads"), xr.set_options(use_numbagg=False):
         inputs = load_inputs(loaded, offline, "forecast" if last == "bulletin" else last)  # type: ignore[arg-type]
         job = Job(loaded, inputs, last)
