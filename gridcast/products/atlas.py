@@ -84,7 +84,9 @@ def or_worse_stem(category: str) -> str:
 
 def drawn_event(results: Results, category: str) -> str:
     limit = results.categories.limits[results.categories.names.index(category) - 1]
-    return style.plain(words.event(category), f"{results.index} at or below {limit:g}", 45)
+    return style.plain(
+        words.event(category), scales.with_minus(f"{results.index} at or below {limit:g}"), 45
+    )
 
 
 def outlook_subtitle(results: Results, outlook: Outlook) -> str:

@@ -139,8 +139,8 @@ def _conditions_in_words(results: Results) -> str:
     )
     if not results.single and row["drought_percent"] >= 0:
         text += (
-            f" By {results.index}-{months}, {words.percent(row['drought_percent'])} of the "
-            f"{results.whole} was then in {words.event(words.isolated(results.drought))}."
+            f" By {results.index}-{months}, {words.event(words.isolated(results.drought))} then "
+            f"covered {words.percent(row['drought_percent'])} of the {results.whole}."
         )
     return text
 

@@ -20,12 +20,12 @@ _GAP = 0.12
 
 def draw_drivers(press: Press, outlook: Outlook) -> list[tuple[int, float]]:
     """Draw both pictures, and return the analogue years with their index."""
-    path = press.results.folder / "drivers" / outlook.path.name
+    path = press.results.drivers(outlook)
     if not path.exists():
         return []
     with xr.open_datatree(path, engine="netcdf4") as tree:
         root = tree.to_dataset()
-        if root.sizes.get("predictor"):
+        if press.results.has_predictors(outlook):
             _draw_selection(press, outlook, root)
         groups = {
             node.attrs.get("predictor", name): node.to_dataset(inherit=False)

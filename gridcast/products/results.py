@@ -128,12 +128,13 @@ class Results:
 
     @cached_property
     def ground(self) -> Ground:
-        fields = [self.chance(outlook) for outlook in self.outlooks]
-        if not fields:  # only the index has been brought up to date, as for a review
-            with open_stored(self.folder / "observed.nc") as record:
-                fields = [field.where(field > 0) for field in record["scored"].load()]
-        fields += [self.conditions[name] for name in list(self.conditions)[:1]]
-        cells = fields[0].copy(data=np.fmax.reduce([field.to_numpy() for field in fields]))
+        """Maps take in every cell with a record or a forecast, so that gaps show as gaps."""
+        with open_stored(self.folder / "observed.nc") as record:
+            scored = record["scored"].transpose("season", *space_dims(record)).load()
+        seen = (scored.to_numpy() > 0).any(axis=0)
+        for field in map(self.chance, self.outlooks):
+            seen |= np.isfinite(field.transpose(*space_dims(scored)).to_numpy())
+        cells = scored.isel(season=0, drop=True).copy(data=np.where(seen, 1.0, np.nan))
         return Ground(cells if space_dims(cells) else cells.expand_dims(place=[""]), *self.shapes)
 
     @cached_property
@@ -163,6 +164,16 @@ class Results:
         return (
             "area" if self.ground.kind == "grid" or "area" in self.ground.like.coords else "places"
         )
+
+    def has_predictors(self, outlook: Outlook) -> bool:
+        """Whether the forecast drew on anything beyond the region's own record."""
+        if not (path := self.drivers(outlook)).exists():
+            return False
+        with open_stored(path) as root:
+            return root.sizes.get("predictor", 0) > 1
+
+    def drivers(self, outlook: Outlook) -> Path:
+        return self.folder / "drivers" / outlook.path.name
 
     def table(self, name: str) -> pd.DataFrame:
         """A CSV file that a run may lack; empty if it does."""

@@ -116,7 +116,7 @@ def outlook_table(results: Results, outlook: Outlook, change: Change | None) -> 
             record = pick(record, model=results.headline, category=results.drought)
             values = record.set_index("zone")["correlation"].reindex(zones)
             columns["Hindcast correlation"] = cells(values, lambda value: number(value, 2))
-        if (area["unjudged_percent"] >= 0.5).any() and any(results.shapes):
+        if (area["unjudged_percent"] >= 0.5).any():
             columns["Not judged"] = cells(area["unjudged_percent"], words.percent)
     return by_zone(results, caption, zones, columns)
 

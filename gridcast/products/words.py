@@ -87,7 +87,7 @@ def likely(results: Results, outlook: Outlook) -> str:
         text += f" (80% range: {span(row['low'], row['high'])})"
     text += f". Normal is {normal}"
     text += f", and {years} averaged {percent(recent.mean())}." if len(recent) > 1 else "."
-    if row["unjudged_percent"] >= 5 and (results.shapes[0] or results.ground.kind != "grid"):
+    if row["unjudged_percent"] >= 5:
         text += f" This leaves out the {percent(row['unjudged_percent'])} that cannot be judged."
     return f"{text} {_where(results, outlook, verb)}".strip()
 
@@ -100,7 +100,7 @@ def trust(results: Results, outlook: Outlook) -> str:
     own = scores.loc[results.headline]
     tested = f"In {own['years']:.0f} past seasons, forecasts made this far ahead"
     if own["rpss_low"] > 0:
-        grade = "slight" if own["rpss"] < 0.05 else "modest" if own["rpss"] < 0.2 else "good"
+        grade = "slight" if own["rpss"] < 0.05 else "modest" if own["rpss_low"] < 0.15 else "good"
         text = f"{tested} had {grade} skill ({_score(own)}). "
         return text + _sources(results, outlook, scores)
     if own["rpss_high"] < 0:
@@ -169,24 +169,22 @@ def _sources(results: Results, outlook: Outlook, scores: pd.DataFrame) -> str:
 
     carried = outlook.season.observed_months(outlook.lead) or results.run["index"] == "edi"
     history = "the months already observed" if carried else "how often drought comes here"
+    # Without outside predictors, a model still has the region's own recent months.
+    models = "the predictors" if results.has_predictors(outlook) else "recent conditions"
     gains = {
         history: bound("esp", "rpss_low"),
         "the long-term trend": bound("trend", "rpss_esp_low"),
-        "the predictors": bound(results.headline, "rpss_trend_low"),
+        models: bound(results.headline, "rpss_trend_low"),
     }
     shown = [source for source, low in gains.items() if low > 0]
     if not shown:
-        return (
-            "It cannot be traced with confidence to any one of the months already observed, "
-            "the trend and the predictors."
-            if carried
-            else "It cannot be traced with confidence to either the trend or the predictors."
-        )
+        sources = listed(list(gains)[0 if carried else 1 :]).replace(" and ", " or ")
+        return f"It cannot be traced with confidence to {sources} alone."
     text = f"The skill comes from {listed(shown)}"
     if bound(results.headline, "rpss_trend_high") < 0:
-        text += "; the predictors made it worse"
-    elif "the predictors" not in shown:
-        text += "; the predictors add nothing that can be told from chance"
+        text += f"; {models} made it worse"
+    elif models not in shown:
+        text += f"; {models} add nothing that can be told from chance"
     if "the long-term trend" in shown and results.run["scheme"] == "blocks":
         text += ". The trend was learned partly from later years, which may flatter it"
     return f"{text}."

@@ -124,7 +124,7 @@
   let centres;
   svg.addEventListener("keydown", (event) => {
     const way = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] }[event.key];
-    if (!way) return;
+    if (!way || !data.cells) return;
     event.preventDefault();
     centres ??= shapes.map((shape) => shape.getBBox()).map((b) => [b.x + b.width / 2, b.y + b.height / 2]);
     const [x, y] = centres[(current ??= data.cells >> 1)];
