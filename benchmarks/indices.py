@@ -13,6 +13,7 @@ import warnings
 from collections.abc import Callable
 from functools import partial
 
+import dask.array
 import numpy as np
 import pandas as pd
 import xarray as xr
@@ -44,6 +45,14 @@ spi(rain), spei(rain, rain / 2)
 print(time.process_time() - start)
 """
 
+GLOBE = """
+import resource, time, gridcast
+rain, warmth = (gridcast.open_data("in.nc", q, q) for q in ("precipitation", "temperature"))
+gridcast.spei(rain, gridcast.pet(warmth)).to_netcdf("out.nc")
+peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
+print(f"{time.process_time():.0f} s of CPU, at most {peak:.2f} GiB")
+"""
+
 
 def climate(lats: int, lons: int) -> tuple[xr.DataArray, xr.DataArray]:
     """Synthetic rain and temperature."""
@@ -68,9 +77,14 @@ def report(job: str, ours: float, peer: str, theirs: float, note: str = "") -> N
 def against(
     job: str, ours: Callable[[], xr.DataArray], name: str, peer: Callable[[], object]
 ) -> float:
-    difference = np.nanmax(abs(ours().to_numpy() - np.asarray(peer()).reshape(ours().shape)))
-    seconds = cpu_seconds(ours, 7)
-    report(job, seconds, name, cpu_seconds(peer), f"largest difference {difference:.0e}")
+    results = []
+    theirs = cpu_seconds(lambda: results.append(peer()), 1)
+    mine = ours().to_numpy()
+    difference = np.nanmax(abs(mine - np.reshape(results.pop(), mine.shape)))
+    if theirs < 2:
+        theirs = cpu_seconds(peer, 5)
+    seconds = cpu_seconds(ours, 5)
+    report(job, seconds, name, theirs, f"largest difference {difference:.0e}")
     return seconds
 
 
@@ -92,7 +106,7 @@ def scipy_search(sample: np.ndarray) -> int:
 
 def compare(lats: int, lons: int) -> None:
     import xclim.compute
-    from climate_indices import compute, indices
+    from climate_indices import compute, eto, indices
 
     rain, warmth = climate(lats, lons)
     demand, cells = pet(warmth), lats * lons
@@ -120,6 +134,11 @@ def compare(lats: int, lons: int) -> None:
     )  # fmt: skip
     report("SPEI-6", times["spei"], "xclim", cpu_seconds(peer, 2) * cells / 48, "48 cells")
 
+    latitude = np.broadcast_to(rain["lat"].values[:, None], (lats, lons))
+    peer = partial(
+        eto.eto_thornthwaite, warmth.values.copy(), latitude, FIRST, spatial_time_major=True
+    )
+    against("Thornthwaite PET", partial(pet, warmth), "climate-indices", peer)
     against("EDI-12", partial(edi, rain), "scipy and numpy", partial(numpy_edi, rain.values))
     totals = (rain / (10 + warmth))[:, 0, 0].rolling(time=6).sum().values.reshape(-1, 12)[1:]
     loop = cpu_seconds(lambda: [scipy_search(totals[:, month]) for month in (0, 4, 8)], 1)
@@ -127,7 +146,26 @@ def compare(lats: int, lons: int) -> None:
     report("SPTI-6, 16 families", ours, "scipy.stats loop", loop * 4 * cells, "3 samples")
 
 
+def stream_the_globe() -> None:
+    """Peak memory of SPEI-6 from file to file, at 0.5 degrees for 75 years. Needs 3 GB of disk."""
+    time = pd.date_range("1950", periods=900, freq="MS")
+    coords = {"time": time, "lat": np.arange(-89.75, 90, 0.5), "lon": np.arange(0.25, 360, 0.5)}
+    noise = dask.array.random.default_rng(0).random(
+        (900, 360, 720), np.float32, chunks=(30, -1, -1)
+    )
+    variables = {
+        "precipitation": (list(coords), 200 * noise**2, {"units": "mm"}),
+        "temperature": (list(coords), 977 * noise % 30 + 270, {"units": "K"}),
+    }
+    with tempfile.TemporaryDirectory() as folder:
+        by_month = {name: {"chunksizes": (1, 360, 720)} for name in variables}
+        xr.Dataset(variables, coords).to_netcdf(f"{folder}/in.nc", encoding=by_month)
+        subprocess.run([sys.executable, "-c", GLOBE], cwd=folder, check=True)
+
+
 def main() -> None:
+    if sys.argv[1:] == ["globe"]:
+        return stream_the_globe()
     os.environ["CLIMATE_INDICES_LOG_LEVEL"] = "ERROR"
     logging.disable(logging.WARNING)
     warnings.simplefilter("ignore")

@@ -144,7 +144,7 @@ def fit_totals(
         Flag.TOO_DRY: too_dry,
         Flag.FAILED_FIT: enough & ~too_dry & np.isnan(fit[COEFFICIENTS]),
     }
-    fit[FLAG] = sum(int(flag) * holds for flag, holds in reasons.items())
+    fit[FLAG] = np.array(list(reasons), float) @ np.array(list(reasons.values()), float)
     return fit
 
 

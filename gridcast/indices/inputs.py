@@ -11,6 +11,7 @@ from gridcast.conventions import Array
 from gridcast.errors import GridcastError
 from gridcast.indices.record import months_of
 from gridcast.io.units import convert_units, find_quantity, impossible_values
+from gridcast.kernels.standardise import count_outside
 
 _log = logging.getLogger(__name__)
 
@@ -39,9 +40,7 @@ def _screen(values: Array, given: ArrayLike, name: str, units: str) -> Array:
     quantity = find_quantity(QUANTITIES[name] or name)
     low, high = quantity.possible
     high = _FILL if quantity.units == "mm" else high
-    if not values.size or not (
-        np.fmin.reduce(values, axis=None) < low or np.fmax.reduce(values, axis=None) > high
-    ):
+    if not count_outside(values.ravel(order="K"), float(low), float(high)):
         return values
     if name == "precipitation":
         values = np.where((values < 0) & (values > _ROUNDING_MM), 0, values)
@@ -59,7 +58,7 @@ def in_package_units(data: xr.DataArray, name: str) -> xr.DataArray:
     """Converted from its `units` attribute, if it has one, and with impossible values missing."""
     if data.dtype.kind not in "fiu":
         raise GridcastError(f"The {name} holds {data.dtype} values. Convert it to numbers.")
-    if data.dtype.kind != "f":
+    if data.dtype not in (np.float32, np.float64):
         data = data.astype(float)
     if (quantity := QUANTITIES.get(name)) is None:
         return data

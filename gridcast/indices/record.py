@@ -16,7 +16,7 @@ from gridcast.kernels.distributions import Sample
 Years = tuple[int, int]
 
 _ONE_MONTH = np.ones(1)
-_TILE_VALUES = 2**16  # a few arrays of this size stay in the processor's cache
+_TILE_VALUES = 2**17  # a few arrays of this size stay in the processor's cache
 
 
 def months_of(data: xr.DataArray | xr.Dataset) -> Array:
@@ -119,7 +119,10 @@ class Record:
                 width = tile.shape[1]
                 padded = np.full((lead_in + months, width), np.nan)
                 totals = np.empty((months // 12, 12 * width))
-            padded[lead_in:][self.rows] = tile if less is None else tile - less[:, cells]
+            if less is not None and isinstance(self.rows, slice):
+                np.subtract(tile, less[:, cells], out=padded[lead_in:][self.rows])
+            else:
+                padded[lead_in:][self.rows] = tile if less is None else tile - less[:, cells]
             standardise.window_totals(padded.ravel(), weights, width, totals.ravel())
             yield cells, totals
 

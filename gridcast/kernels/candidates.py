@@ -22,6 +22,7 @@ from gridcast.kernels.distributions import (
     Sample,
     away_from_zero,
     gamma_cdf,
+    gamma_quantile,
 )
 
 _LOG_TWO, _LOG_THREE = np.log(2), np.log(3)
@@ -57,7 +58,7 @@ class InverseGamma(Family):
         return 1 - gamma_cdf(1 / np.maximum(u, 0), *shapes)
 
     def unit_quantile(self, p: Array, *shapes: Array) -> Array:
-        return 1 / special.gammainccinv(shapes[0], p)
+        return 1 / gamma_quantile(1 - p, *shapes)
 
     def unit_log_density(self, u: Array, *shapes: Array) -> Array:
         return -(shapes[0] + 1) * np.log(u) - 1 / u - special.gammaln(shapes[0])

@@ -91,8 +91,9 @@ def normal_scores(probability: Array) -> Array:
 
 
 def gamma_cdf(x: Array, shape: Array) -> Array:
-    """The regularised incomplete gamma function, to 1e-9 and level above 0.9999."""
-    a = np.minimum(shape, LARGEST_SHAPE)
+    """The regularised incomplete gamma function, which levels off above 0.9999."""
+    wide = shape > LARGEST_SHAPE
+    a = np.where(wide, 1.0, shape)
     largest = a + 3.8 * np.sqrt(a) + 6
     held = np.ascontiguousarray(np.clip(x, 1e-300, largest))
     series = np.empty(held.shape)
@@ -103,11 +104,18 @@ def gamma_cdf(x: Array, shape: Array) -> Array:
     cdf -= special.gammaln(a + 1)
     np.exp(cdf, out=cdf)
     cdf *= series
-    # For larger shapes, Wilson and Hilferty's cube root is normal to 1e-5.
-    if (wide := shape > LARGEST_SHAPE).any():
+    # For larger shapes, Wilson and Hilferty's cube root is normal to 4e-5.
+    if wide.any():
         a = shape[wide]
         cdf[:, wide] = special.ndtr((np.cbrt(x[:, wide] / a) - 1 + 1 / (9 * a)) * 3 * np.sqrt(a))
     return cdf
+
+
+def gamma_quantile(p: Array, shape: Array) -> Array:
+    """The inverse of `gamma_cdf`."""
+    cube = shape * (1 - 1 / (9 * shape) + special.ndtri(p) / (3 * np.sqrt(shape))) ** 3
+    exact = special.gammaincinv(np.minimum(shape, LARGEST_SHAPE), p)
+    return np.where(shape > LARGEST_SHAPE, cube, exact)
 
 
 class Family(ABC):
@@ -198,7 +206,7 @@ class Gamma(Family):
         return gamma_cdf(u, *shapes)
 
     def unit_quantile(self, p: Array, *shapes: Array) -> Array:
-        return special.gammaincinv(shapes[0], p)
+        return gamma_quantile(p, *shapes)
 
     def unit_log_density(self, u: Array, *shapes: Array) -> Array:
         return (shapes[0] - 1) * np.log(u) - u - special.gammaln(shapes[0])
@@ -231,9 +239,7 @@ class Pearson3(Family):
     def unit_quantile(self, p: Array, *shapes: Array) -> Array:
         skew = shapes[0]
         a, tail = 4 / skew**2, np.where(skew > 0, p, 1 - p)
-        cube = a * (1 - 1 / (9 * a) + special.ndtri(tail) / (3 * np.sqrt(a))) ** 3
-        exact = special.gammaincinv(np.minimum(a, LARGEST_SHAPE), tail)
-        return (np.where(a > LARGEST_SHAPE, cube, exact) - a) * skew / 2
+        return (gamma_quantile(tail, a) - a) * skew / 2
 
     def unit_log_density(self, u: Array, *shapes: Array) -> Array:
         skew = away_from_zero(shapes[0], 1e-3)

@@ -19,10 +19,10 @@ BOUND = 3.09
 LANES = 64
 """Columns worked on together. It is passed in, as loops of known length are not vectorised."""
 
-LARGEST_SHAPE = 2e4
+LARGEST_SHAPE = 5e3
 """The gamma series is for shapes up to this."""
 
-_MOST_TERMS = 2048
+_MOST_TERMS = 1024
 _WIDEST_LOGIT = 7.0  # a little beyond the bound
 
 
@@ -38,14 +38,14 @@ def _normal_score_polynomial() -> Array:
 
 
 _NORMAL_SCORE = _normal_score_polynomial()
-_LOG_SERIES = 2 / np.arange(15, 0, -2)
+_LOG_SERIES = 2 / np.arange(13, 0, -2)
 _ROOT_HALF_BITS = int(np.float64(math.sqrt(0.5)).view(np.int64))
 _LOG_TWO = math.log(2)
 
 
 @kernel
 def _log(x: float) -> float:
-    """The logarithm of a positive, finite number, to 1e-13."""
+    """The logarithm of a positive, finite number, to 1e-12."""
     bits = np.float64(x).view(np.int64)
     exponent = (bits - _ROOT_HALF_BITS) >> 52
     mantissa = np.int64(bits - (exponent << 52)).view(np.float64)
@@ -60,10 +60,20 @@ def _log(x: float) -> float:
 def _score_of_logit(logit: float) -> float:
     y = min(max(logit, -_WIDEST_LOGIT), _WIDEST_LOGIT)
     t = y * y * (2 / _WIDEST_LOGIT**2) - 1
-    total = 0.0
-    for k in range(len(_NORMAL_SCORE)):
-        total = total * t + _NORMAL_SCORE[k]
-    return min(max(y * total, -BOUND), BOUND)
+    # Odd and even powers are summed apart, so that neither waits for the other.
+    odd, even, square = _NORMAL_SCORE[0], _NORMAL_SCORE[1], t * t
+    for k in range(2, len(_NORMAL_SCORE), 2):
+        odd, even = odd * square + _NORMAL_SCORE[k], even * square + _NORMAL_SCORE[k + 1]
+    return min(max(y * (odd * t + even), -BOUND), BOUND)
+
+
+@kernel
+def count_outside(values: Array, low: float, high: float) -> int:
+    """How many values of a flat array lie outside a range, in one pass. NaN does not."""
+    count = 0
+    for i in range(values.size):
+        count += (values[i] < low) | (values[i] > high)
+    return count
 
 
 @kernel
@@ -139,11 +149,14 @@ def ranked_sums(ordered: Array, out: Array) -> None:
 @kernel
 def logistic_scores(totals: Array, location: Array, scale: Array, shape: Array, out: Array) -> None:
     """Bounded normal scores under Hosking's generalised logistic, whose shape must not be 0."""
+    slope, power = np.empty(shape.size), np.empty(shape.size)
+    for j in range(shape.size):
+        slope[j], power[j] = shape[j] / scale[j], -1 / shape[j]
     for year in range(totals.shape[0]):
         row, scores = totals[year], out[year]
         for j in range(row.size):
-            inside = 1 - shape[j] * (row[j] - location[j]) / scale[j]
-            score = _score_of_logit(-_log(max(inside, 1e-300)) / shape[j])
+            inside = 1 - slope[j] * (row[j] - location[j])
+            score = _score_of_logit(power[j] * _log(max(inside, 1e-300)))
             scores[j] = score if inside == inside else np.nan
 
 

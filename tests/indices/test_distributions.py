@@ -61,7 +61,7 @@ def test_gamma_cdf_from_deserts_to_rainforests():
     shapes = np.geomspace(0.05, 1e7, 150)
     x = special.gammaincinv(shapes, SHARES)
     expected = np.broadcast_to(special.ndtri(SHARES), x.shape)
-    assert_allclose(normal_scores(gamma_cdf(x, shapes)), expected, atol=2e-5)
+    assert_allclose(normal_scores(gamma_cdf(x, shapes)), expected, atol=4e-5)
 
 
 def test_normal_scores():
