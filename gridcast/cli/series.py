@@ -99,7 +99,7 @@ def series(
     delay
         Months by which the predictors arrive late.
     workers
-        How many processes to use on this machine. Default: one for each core.
+        How many cores to use on this machine. Default: all.
     scheduler
         The address of a dask scheduler, to use its workers instead.
     """
@@ -119,9 +119,10 @@ def series(
     predictors = read_predictors(predictor or [], sst, slp)
     out.mkdir(parents=True, exist_ok=True)
     with parallel(workers, scheduler):
-        # The models hold Python's lock, so threads would only take turns.
+        # The models mostly hold Python's lock, so many stations repay starting processes.
         threads = dask.config.get("scheduler") == "threads" and dask.config.get("num_workers") > 1
-        with dask.config.set({"scheduler": "processes", "chunksize": 1} if threads else {}):
+        processes = threads and data.sizes.get("place", 1) > 1
+        with dask.config.set({"scheduler": "processes", "chunksize": 1} if processes else {}):
             result = forecast_series(
                 data, index, scale, test_from, preset=preset, models=models, horizon=horizon,
                 lags=lags, seasons=season, years=years, predictors=predictors, delay=delay,

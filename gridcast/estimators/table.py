@@ -73,7 +73,7 @@ ESTIMATORS: dict[str, Callable[..., BaseEstimator]] = {
     "nu-svr": _scaled(NuSVR),
     "nu-svr-linear": _scaled(NuSVR, kernel="linear"),
     "nu-svr-poly": _scaled(NuSVR, kernel="poly", coef0=1),
-    "nu-svr-sigmoid": _scaled(NuSVR, kernel="sigmoid", gamma=0.01),
+    "nu-svr-sigmoid": _scaled(NuSVR, kernel="sigmoid", gamma=0.05),
     "gpr": _scaled(_QuicklyTunedProcess, kernel=_MATERN),
     "regression": LinearRegression,
 }

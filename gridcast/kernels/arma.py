@@ -5,13 +5,18 @@ import numpy as np
 from gridcast.conventions import Array
 from gridcast.kernels.compile import kernel
 
-_DECAY = 0.992
-"""No inverse root is larger. Nearer to 1, AR and MA roots that almost cancel would fit noise."""
+_LARGEST_AR_ROOT, _LARGEST_MA_ROOT = 0.9995, 0.992
+"""Limits on inverse roots. With an MA root nearer to 1, terms that almost cancel fit noise."""
+
+
+def root_limits(period: int) -> tuple[float, float, float, float]:
+    """Those of the AR, MA, seasonal AR and seasonal MA polynomials."""
+    return _LARGEST_AR_ROOT, _LARGEST_MA_ROOT, _LARGEST_AR_ROOT**period, _LARGEST_MA_ROOT**period
 
 
 @kernel
-def polynomial(free: Array, period: int) -> Array:
-    """1 + c1 B^period + ..., stationary for any `free` parameters (Jones 1980)."""
+def polynomial(free: Array, limit: float) -> Array:
+    """1 + c1 B + ..., with inverse roots inside `limit` for any `free` values (Jones 1980)."""
     terms = np.zeros(len(free) + 1)
     terms[0] = 1.0
     for order in range(1, len(terms)):
@@ -20,13 +25,13 @@ def polynomial(free: Array, period: int) -> Array:
             first, second = terms[low], terms[order - low]
             terms[low], terms[order - low] = first + partial * second, second + partial * first
     for order in range(len(terms)):
-        terms[order] *= np.exp(order * period * np.log(_DECAY))
+        terms[order] *= limit**order
     return terms
 
 
 @kernel
-def _product(free: Array, seasonal_free: Array, period: int) -> Array:
-    short, seasonal = polynomial(free, 1), polynomial(seasonal_free, period)
+def _product(free: Array, seasonal_free: Array, period: int, limit: float) -> Array:
+    short, seasonal = polynomial(free, limit), polynomial(seasonal_free, limit**period)
     terms = np.zeros(len(short) + period * (len(seasonal) - 1))
     for years in range(len(seasonal)):
         for months in range(len(short)):
@@ -73,7 +78,8 @@ def innovations(free: Array, y: Array, orders: Array, period: int) -> Array:
     """
     a, b = orders[0], orders[0] + orders[1]
     c, d = b + orders[2], b + orders[2] + orders[3]
-    ar, ma = _product(free[:a], free[b:c], period), _product(free[a:b], free[c:d], period)
+    ar = _product(free[:a], free[b:c], period, _LARGEST_AR_ROOT)
+    ma = _product(free[a:b], free[c:d], period, _LARGEST_MA_ROOT)
     mean = free[d] if len(free) > d else 0.0
     size, n = max(len(ar) - 1, len(ma)), len(y)
     covariances = _autocovariances(ar, ma, size)

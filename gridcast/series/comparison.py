@@ -54,7 +54,7 @@ class Comparison:
     @property
     def keys(self) -> dict[str, str]:
         if isinstance(self.target, Season):
-            names = f"{self.target.name} rainfall", "chosen inputs"
+            names = f"{self.target.name} rain (mm)", "Gamma test"
         else:
             index, (scale, rule) = self.setup.index, self.target
             names = "index" if index == GIVEN else f"{index.upper()}-{scale}", f"lags {rule}"

@@ -160,7 +160,12 @@ def _observations(data: Any, index: str, years: tuple[int, int] | None) -> xr.Da
     if isinstance(data, str | Path):
         data = open_data(data, quantity=None if index == GIVEN else "precipitation")
     if isinstance(data, pd.Series | pd.DataFrame):
-        table = pd.DataFrame(data).rename(columns={0: "series"})
+        table = data.to_frame(data.name or "series") if isinstance(data, pd.Series) else data
+        if words := list(table.select_dtypes(exclude="number")):
+            raise GridcastError(
+                f"The column '{words[0]}' does not hold numbers. Give one column to a station, "
+                "indexed by date, or pass the file's path."
+            )
         dates = (
             table.index.to_timestamp() if isinstance(table.index, pd.PeriodIndex) else table.index
         )

@@ -60,6 +60,7 @@ class MonthlyTask:
         history = np.nan_to_num(history, nan=np.nanmean(self._training))
         target = window.at(origins + 1)
         usable = (origins + 1 < window.split) & np.isfinite(target)
+        usable &= origins >= origins[0] + columns.max()
         lowest, highest = np.nanmin(self._training), np.nanmax(self._training)
         slack = (highest - lowest) / 2  # keeps a model that feeds on itself from running away
 

@@ -78,7 +78,7 @@ def plot_taylor(observed: ArrayLike, forecasts: Forecasts, *, ax: Axes | None = 
     for (name, point), look in zip(points.items(), _looks(points), strict=True):
         ax.plot(*point, ls="", ms=5, clip_on=False, label=style.plain(name), **look)
     ax.set(xlim=(-1.12 * reach * wide, 1.12 * reach), ylim=(0, 1.1 * reach), aspect="equal")
-    ax.set_xlabel("Standard deviation over the observed; correlation on the arc")
+    ax.set_xlabel("Spread over the observed; r on the arc")
     ax.xaxis.set_major_formatter(lambda value, _: f"{abs(value):.3g}")
     ax.yaxis.set_visible(not wide)
     _finished(ax, "", loc="center left", bbox_to_anchor=(1, 0.5), labelspacing=0.3)

@@ -10,13 +10,14 @@ from scipy.optimize import leastsq
 
 from gridcast.conventions import Array
 from gridcast.errors import GridcastError, require
-from gridcast.kernels.arma import innovations, polynomial
+from gridcast.kernels.arma import innovations, polynomial, root_limits
 
 _HIGHEST = (5, 5, 2, 2)
 """p, q, P and Q, as in Hyndman and Khandakar (2008)."""
 _STRONG_SEASON = 0.64
 _SAMPLES_PER_PARAMETER = 10
 _FINALISTS = 10
+_EDGE = 0.98
 
 
 @dataclass(frozen=True)
@@ -29,7 +30,7 @@ class _Trial:
 
 @dataclass(frozen=True)
 class Sarima:
-    """A fitted model. `parameters` are in the order of statsmodels' SARIMAX."""
+    """A fitted model. `parameters` are those of statsmodels' SARIMAX, without the variance."""
 
     order: tuple[int, int, int]
     seasonal_order: tuple[int, int, int, int]
@@ -47,7 +48,9 @@ class Sarima:
         """statsmodels' results for these values, which may have gaps: `aicc`, `summary()`, ..."""
         sarimax = require("statsmodels.tsa.statespace.sarimax", "series", "The model 'sarima'")
         trend = "c" if self.constant else "n"
-        model = sarimax.SARIMAX(values, None, self.order, self.seasonal_order, trend)
+        model = sarimax.SARIMAX(
+            values, None, self.order, self.seasonal_order, trend, concentrate_scale=True
+        )
         return model.filter(self.parameters, cov_type="none")
 
     def forecasts(self, values: Array, horizon: int) -> Array:
@@ -86,7 +89,7 @@ def fit_sarima(values: Array, period: int = 12) -> Sarima:
         trials[orders] = _fitted(y - centre, orders, period, [start, 0 * start], 1e-5)
 
     means = [[], [y.mean()]] if may_have_mean else [[]]
-    finalists = sorted(trials.values(), key=lambda trial: trial.aicc)[:_FINALISTS]
+    finalists = sorted(filter(_sound, trials.values()), key=lambda trial: trial.aicc)[:_FINALISTS]
     polished = (
         _fitted(y, trial.orders, period, [np.r_[trial.free, mean]], 1e-9)
         for trial, mean in itertools.product(finalists, means)
@@ -94,7 +97,7 @@ def fit_sarima(values: Array, period: int = 12) -> Sarima:
     best = min(polished, key=lambda trial: trial.aicc)
 
     *parts, mean = np.split(best.free, np.cumsum(best.orders))
-    ar, ma, seasonal_ar, seasonal_ma = map(polynomial, parts, (1, 1, period, period))
+    ar, ma, seasonal_ar, seasonal_ma = map(polynomial, parts, root_limits(period))
     intercept = mean * scale * ar.sum() * seasonal_ar.sum()
     terms = np.r_[-ar[1:], ma[1:], -seasonal_ar[1:], seasonal_ma[1:]]
     p, q, seasonal_p, seasonal_q = best.orders
@@ -102,8 +105,21 @@ def fit_sarima(values: Array, period: int = 12) -> Sarima:
         (p, d, q),
         (seasonal_p, seasonal_d, seasonal_q, period if period > 1 else 0),
         bool(mean.size),
-        np.r_[intercept, terms, best.variance * scale**2],
+        np.r_[intercept, terms],
     )
+
+
+def _sound(trial: _Trial) -> bool:
+    """False if seasonal AR and MA terms nearly cancel, and leave a notch at the annual cycle.
+
+    An index has each calendar month's mean removed. Such a model fits that, and forecasts badly.
+    """
+    *_, ar, ma = np.split(trial.free, np.cumsum(trial.orders)[:-1])
+    if not (ar.size and ma.size):
+        return True
+    *_, ar_limit, ma_limit = root_limits(12)
+    ar, ma = polynomial(ar, ar_limit), polynomial(ma, ma_limit)
+    return bool(ma.sum() > ar.sum() or np.abs(np.roots(ma)).max() < _EDGE * ma_limit)
 
 
 def _stationary(y: Array, period: int) -> tuple[Array, int, int]:

@@ -128,6 +128,10 @@ def aligned(predictors: Mapping[str, Predictor], months: Array, split: int) -> M
         means = {n: window_sums(values, own, ends, np.full(n, 1 / n)) for n in windows}
         if np.isfinite(means[min(windows)][split - 24 : split]).any():
             found[name] = means
+            if np.isnan(means[min(windows)][-1]):
+                log.warning(
+                    "The predictor '%s' ends early; later forecasts take it as normal.", name
+                )
         else:
             log.warning(
                 "The predictor '%s' (%s to %s) misses the last training years and is left out.",
