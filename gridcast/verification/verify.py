@@ -50,13 +50,14 @@ _LONG_NAMES = {
 
 
 def verify(
-    hindcast: xr.Dataset, weights: xr.DataArray | None = None, *, warn_at: Rule | None = None
+    hindcast: xr.Dataset, weights: xr.DataArray | None = None, *, warn_at: Rule | None = None, scheduler: str | None = None
 ) -> xr.Dataset:
     """Score a hindcast by cell, and pooled over the region with intervals.
 
     `hindcast` holds `probability` (model, season, lead, year, category, <space>) and the `observed`
     index, and may hold `expected`, `scored` and `weight`. Model, season, lead and space may be
-    absent. It is read once, a chunk at a time, and the result is in memory.
+    absent. It is read once, a chunk at a time, and the result is in memory. `scheduler`
+    replaces dask's current one.
 
     `weights` replace the hindcast's own; without either, cells count by the cosine of latitude.
 
@@ -91,7 +92,7 @@ def verify(
         ]
         totals = dask.delayed(_pooled)(_tree_sum([sums for _, sums in tallies]), question)
         jobs.append(([maps for maps, _ in tallies], totals))
-    results = dask.compute(*jobs)
+    results = dask.compute(*jobs, scheduler=scheduler)
 
     def by_run(arrays: Arrays, dims: dict[str, tuple[str, ...]]) -> dict[str, Any]:
         shape = data.sizes["season"], data.sizes["lead"]
