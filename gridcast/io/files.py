@@ -11,6 +11,7 @@ from pathlib import Path
 
 from gridcast.errors import GridcastError, suggest
 from gridcast.io.atomic import atomic
+from gridcast.io.cache import cache_folder
 
 Paths = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 
@@ -39,8 +40,6 @@ def unpacked(path: Path) -> Path:
     """A gzipped file's contents, kept in the cache so that they are unpacked once."""
     if path.suffix.lower() != ".gz":
         return path
-    from gridcast.io.download import cache_folder  # kept out of start-up
-
     folder = cache_folder() / "unpacked" / hashlib.sha256(bytes(path.resolve())).hexdigest()[:16]
     status = path.stat()
     target = folder / f"{status.st_size}-{status.st_mtime_ns}" / path.stem

@@ -116,18 +116,21 @@ def _grouping_mark(texts: list[str], decimal: str | None) -> str | None:
 
 
 def read_names(column: pd.Series) -> tuple[Array, list[str]]:
-    """Each cell's number in a list of names; -1 if blank. Case and spacing make no new name."""
+    """Each cell's number in a list of names; -1 if blank.
+
+    Case and spacing make no new name: the commonest spelling stands for them all.
+    """
     codes, texts = distinct(column)
-    numbers: dict[str, int] = {"": -1}
-    names: list[str] = []
-    merged = []
-    for text in texts:
-        key = " ".join(_plain(text).casefold().rstrip(".").split())
-        if key not in numbers:
-            numbers[key] = len(names)
-            names.append(" ".join(unicodedata.normalize("NFC", text).split()))
-        merged.append(numbers[key])
-    return codes if merged[:-1] == list(range(len(names))) else np.array(merged)[codes], names
+    numbers = {"": -1}
+    keys = (" ".join(_plain(text).casefold().rstrip(".").split()) for text in texts)
+    merged = np.array([numbers.setdefault(key, len(numbers) - 1) for key in keys])
+    spellings = np.arange(len(numbers) - 1)
+    if len(numbers) < len(texts):
+        for text in np.argsort(np.bincount(codes % len(texts), minlength=len(texts))):
+            if merged[text] >= 0:
+                spellings[merged[text]] = text
+        codes = merged[codes]
+    return codes, [" ".join(unicodedata.normalize("NFC", texts[n]).split()) for n in spellings]
 
 
 def filled_down(values: Array, blank: Array) -> Array:

@@ -17,7 +17,7 @@ from gridcast.io.readers.header import units_in
 from gridcast.io.readers.layouts import Layout, Table, find_layout
 from gridcast.io.readers.places import Places, column_places, find_places, with_places
 from gridcast.io.request import Request
-from gridcast.io.variables import bare, choose_variable, meaning, select_places
+from gridcast.io.variables import bare, choose_variable, matching, meaning, select_places
 
 LARGEST_TABLE = 250_000_000
 """The most steps times places."""
@@ -34,6 +34,8 @@ def read_stations(table: Table, request: Request) -> xr.DataArray:
     """One variable of a table, as (time,), (time, place) or (time, lat, lon)."""
     table, parameter = _one_parameter(table, request)
     found = find_layout(table, request)
+    if found and found.across and request.variable and not parameter:
+        table, found = _beside_the_months(table, found, request)
     if found is None and not request.start:
         raise GridcastError(
             f"It is not a time series: none of its columns ({', '.join(table.header.names[:8])}) "
@@ -95,6 +97,23 @@ def _one_parameter(table: Table, request: Request) -> tuple[Table, str | None]:
     choices = [name for name in names if request.variable or f"{name}_SUM" not in names]
     name = choose_variable(choices, request, "parameter")
     return replace(table, cells=table.cells[codes == names.index(name)]), name
+
+
+def _beside_the_months(
+    table: Table, layout: Layout, request: Request
+) -> tuple[Table, Layout | None]:
+    """In a wide table, `variable` names a column such as JJAS, or only says what the values are."""
+    names = ["" if n in layout.across else name for n, name in enumerate(table.header.names)]
+    variable = str(request.variable)
+    if matching(variable, names):
+        yearly = replace(table, header=replace(table.header, names=names))
+        return yearly, find_layout(yearly, request)
+    if not meaning(variable):
+        raise GridcastError(
+            f"It has no column '{variable}': its columns are dates. Leave `variable` out, "
+            "and choose stations with `places`."
+        )
+    return table, layout
 
 
 def _undated(table: Table, request: Request) -> Layout:
@@ -262,4 +281,6 @@ def _units(table: Table, columns: list[int], parameter: str | None) -> str | Non
     }
     alone = len(columns) > 1 or len(table.columns(None)) == 1
     texts = (name, *below, *(stated if len(stated) == 1 else ()), *(lines if alone else ()))
-    return next(filter(None, map(units_in, texts)), None)
+    # Brackets such as "(mm x 10)" give units, though none that can be read; they are not mm.
+    unknown = re.findall(r"[(\[]([^)\]]*(?<![a-z])(?:mm|cm|inch)[^)\]]*)", name, re.IGNORECASE)
+    return next(filter(None, (*map(units_in, texts), *unknown)), None)

@@ -117,6 +117,7 @@ FAULTS = {
     "run from Oct to Sep": WIDE.iloc[:, np.arange(-3, 9)].to_csv(),
     "Line 2 has fewer values": WIDE.to_csv(sep=" ").replace(" 1234.5", ""),
     "none of its columns .n, rain. holds dates": "n,rain\n1,30\n2,40\n",
+    "'mm x 10' are not known units": TEXT.replace("rain", "rain (mm x 10)"),
     "named like temperature": TEXT.replace("rain", "tmax"),
     "does not give the units": csv(LONG.assign(rain=RAIN.clip(0, 200) / 25.4)),
     "None of its months is complete": csv(DAILY[DAILY.rain > 0]),
@@ -207,7 +208,7 @@ BY_STATION = two_stations().pivot(index="date", columns="Station", values="rain"
         csv(two_stations()),
         csv(two_stations("shehr")),
         csv(two_stations().sort_values("date", kind="stable")),
-        csv(two_stations()).replace("Lahore,1991", "LAHORE ,1991"),
+        csv(two_stations()).replace("Lahore,1990", "LAHORE ,1990"),
         csv(two_stations()).replace("Multan,1990-01-01", "Multan,1990-01-15"),
         BY_STATION.to_csv(),
         BY_STATION.T.to_csv(date_format="%Y-%m"),
@@ -256,6 +257,15 @@ def test_a_table_without_dates_and_one_of_seasons(saved):
     assert_array_equal(rain_in(saved(csv(LONG[["rain"]])), start="1990-01").time, TIME)
     rain = rain_in(saved("year,rain\n1990,200\n1991,300\n"), season="nov-apr")
     assert_array_equal(rain.time, pd.to_datetime(["1990-04-01", "1991-04-01"]))
+
+
+def test_a_seasons_column_of_a_wide_table(saved):
+    path = saved(WIDE.assign(JJAS=[300, 400, 500]).to_csv())
+    rain = rain_in(path, variable="jjas")
+    assert (rain.values.tolist(), rain.attrs["season_months"]) == ([300, 400, 500], 4)
+    assert rain.time[0] == np.datetime64("1990-09-01")
+    with pytest.raises(GridcastError, match="no column 'Lahore'"):
+        rain_in(path, variable="Lahore")
 
 
 def test_workbooks(tmp_path):
