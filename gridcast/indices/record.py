@@ -16,7 +16,7 @@ from gridcast.kernels.distributions import Sample
 Years = tuple[int, int]
 
 _ONE_MONTH = np.ones(1)
-_TILE_VALUES = 2**17  # a few arrays of this size stay in the processor's cache
+_TILE_VALUES = 100_000  # a few arrays of this size stay in the processor's cache
 
 
 def months_of(data: xr.DataArray | xr.Dataset) -> Array:

@@ -183,21 +183,23 @@ def gamma_series(x: Array, shape: Array, largest: Array, out: Array, lanes: int)
         for j in range(width):
             terms[0, j] = 1.0
         count, running = 1, width
-        while count < _MOST_TERMS and (running > 0 or count % 4 != 0):
+        while count < _MOST_TERMS and (running > 0 or count % 8 != 0):
             running = 0
             for j in range(width):
                 term = terms[count - 1, j] * top[j] / (a[j] + count)
-                running += term > 1e-7
-                terms[count, j] = term if term > 1e-7 else 0.0
+                running += term > 1e-5
+                terms[count, j] = term if term > 1e-5 else 0.0
             count += 1
         for year in range(years):
             source, target = x[year, start:], out[year, start:]
             for j in range(width):
                 ratio[j], total[j] = source[j] / top[j], 0.0
-            for n in range(count - 4, -1, -4):
+            for n in range(count, 0, -8):
+                step = terms[n - 8 : n]
                 for j in range(width):
-                    t = ratio[j]
-                    inner = (total[j] * t + terms[n + 3, j]) * t + terms[n + 2, j]
-                    total[j] = (inner * t + terms[n + 1, j]) * t + terms[n, j]
+                    partial = total[j]
+                    for back in range(8):
+                        partial = partial * ratio[j] + step[7 - back, j]
+                    total[j] = partial
             for j in range(width):
                 target[j] = total[j]
