@@ -6,7 +6,7 @@ import xarray as xr
 from gridcast.conventions import month_in_words, variable_name
 from gridcast.io.text import file_stem
 from gridcast.products import scales, style, words
-from gridcast.products.changes import Change
+from gridcast.products.changes import change_since
 from gridcast.products.ground import Ground
 from gridcast.products.maps import Layer
 from gridcast.products.results import Outlook, Results
@@ -42,39 +42,44 @@ def draw_conditions(press: Press) -> None:
 
 
 def draw_outlook(press: Press, outlook: Outlook) -> None:
-    results, fields = press.results, outlook.fields
-    name, subtitle = f"{outlook.drawn_season} {outlook.year}", outlook_subtitle(results, outlook)
-    skill = words.skill_line(results, outlook)
-    droughts = results.categories.names[1:]
+    results = press.results
     if results.single:
-        _draw_chances(press, outlook, f"{name}: chance of drought", subtitle, skill)
+        _draw_chances(press, outlook)
         return
-
-    def draw(part: str, values: xr.DataArray, scale: scales.Scale, title: str) -> None:
-        layer = Layer(values, scale, fields["skill_shown"], fields["judged"])
-        _both(press, f"{outlook.stem}-{part}", layer, f"{name}: {title}", subtitle, skill)
-
-    for category in droughts[:2]:
+    for category in results.categories.names[1:3]:
         scale = scales.probability_scale(scales.normal_chance(results.categories, category))
-        title = f"chance of {drawn_event(results, category)}"
-        draw(or_worse_stem(category), results.chance(outlook, category), scale, title)
+        chance, title = results.chance(outlook, category), drawn_event(results, category)
+        _draw(press, outlook, or_worse_stem(category), chance, scale, f"chance of {title}")
     scale = scales.index_scale(results.categories, f"Expected {results.index}", fine=True)
-    draw("expected", fields["expected"], scale, f"expected {results.index}")
-    scale = scales.skill_scale("Skill against normal chances (RPSS)")
-    draw("skill", fields["skill"], scale, "skill of past forecasts")
+    _draw(
+        press, outlook, "expected", outlook.fields["expected"], scale, f"expected {results.index}"
+    )
 
 
-def draw_change(press: Press, outlook: Outlook, change: Change) -> None:
-    if change.field is None or press.results.single:
-        return
-    scale = scales.diverging_scale("Change in chance, percentage points", (3, 10, 25), True)
-    fields, results = outlook.fields, press.results
-    layer = Layer(100 * change.field, scale, fields["skill_shown"], fields["judged"])
-    title = f"{outlook.drawn_season} {outlook.year}: change since {month_in_words(change.since)}"
-    subtitle = f"Chance of {drawn_event(results, results.drought)}. "
-    subtitle += outlook_subtitle(results, outlook)
+def draw_skill(press: Press, outlook: Outlook) -> None:
+    if not press.results.single:
+        scale = scales.skill_scale("Skill against normal chances (RPSS)")
+        _draw(press, outlook, "skill", outlook.fields["skill"], scale, "skill of past forecasts")
+
+
+def draw_change(press: Press, outlook: Outlook) -> None:
+    results, change = press.results, change_since(press.results, outlook)
+    if change and change.field is not None and not results.single:
+        label = f"Change in the chance of {drawn_event(results, results.drought)}, in points"
+        scale = scales.diverging_scale(label, (3, 10, 25), dry_above=True)
+        title = f"change since {month_in_words(change.since)}"
+        _draw(press, outlook, "change", 100 * change.field, scale, title)
+
+
+def _draw(
+    press: Press, outlook: Outlook, part: str, values: xr.DataArray, scale: scales.Scale, what: str
+) -> None:
+    """A forecast's map, which always carries its dates and its skill."""
+    results = press.results
+    layer = Layer(values, scale, outlook.fields["skill_shown"], outlook.fields["judged"])
+    title, subtitle = f"{outlook.drawn_name}: {what}", outlook_subtitle(results, outlook)
     _both(
-        press, f"{outlook.stem}-change", layer, title, subtitle, words.skill_line(results, outlook)
+        press, f"{outlook.stem}-{part}", layer, title, subtitle, words.skill_line(results, outlook)
     )
 
 
@@ -94,11 +99,12 @@ def outlook_subtitle(results: Results, outlook: Outlook) -> str:
     return f"A past season, not a current outlook. {text}" if outlook.over else text
 
 
-def _draw_chances(press: Press, outlook: Outlook, title: str, subtitle: str, notes: str) -> None:
+def _draw_chances(press: Press, outlook: Outlook) -> None:
     """For one place: each category's chance beside its normal chance."""
     results = press.results
     names = results.categories.names[1:]
-    sheet = press.sheet(title, subtitle, 0.5 * len(names) + 0.3, notes)
+    title, subtitle = f"{outlook.drawn_name}: chance of drought", outlook_subtitle(results, outlook)
+    sheet = press.sheet(title, subtitle, 0.5 * len(names) + 0.3, words.skill_line(results, outlook))
     labels = [words.capital(drawn_event(results, name)).replace(" drought", "") for name in names]
     left = max(style.text_width(label, style.TEXT_SIZE) for label in labels) + 0.15
     ax = sheet.axes(left, 0.25, 5.1 - left, 0.5 * len(names))

@@ -11,31 +11,20 @@ from PIL import Image, UnidentifiedImageError
 from gridcast.conventions import WHOLE_REGION, month_in_words, month_label
 from gridcast.errors import GridcastError
 from gridcast.products import atlas, tables, words
-from gridcast.products.changes import Change
+from gridcast.products.changes import Change, change_since
 from gridcast.products.explorer import explorer_data
-from gridcast.products.page import TEMPLATES, data_uri, render_page
+from gridcast.products.page import TEMPLATES, Picture, data_uri, render_page
 from gridcast.products.results import Outlook, Results, pick
 from gridcast.products.scales import chance, number
-from gridcast.products.sheet import Picture
 
 _LOGO_PIXELS = (900, 240)
 _LARGEST_SVG_KB = 500
 
 
-def write_bulletin(
-    results: Results,
-    path: Path,
-    pictures: dict[str, Picture],
-    changes: dict[Outlook, Change | None],
-    analogues: dict[Outlook, list[tuple[int, float]]],
-    previous: Results | None,
-) -> Path:
+def write_bulletin(results: Results, path: Path, pictures: dict[str, Picture]) -> Path:
     run = results.run
     conditions = ["conditions", *(f"conditions-{name}" for name in atlas.condition_names(results))]
-    seasons = [
-        _season(results, outlook, pictures, changes[outlook], analogues[outlook])
-        for outlook in results.outlooks
-    ]
+    seasons = [_season(results, outlook, pictures) for outlook in results.outlooks]
     limits = zip(results.categories.names[1:], results.categories.limits, strict=True)
     return render_page(
         TEMPLATES / "bulletin.html",
@@ -50,7 +39,7 @@ def write_bulletin(
         condition_pictures=[pictures[stem] for stem in conditions if stem in pictures],
         beside_spi=run["index"] == "spei" and "spi_3" in results.conditions,
         rain=tables.conditions_table(results),
-        previous=previous and month_in_words(previous.issue),
+        previous=results.previous and month_in_words(results.previous.issue),
         explorer=None if results.single else explorer_data(results),
         credit="" if results.single else results.ground.credit,
         single=results.single,
@@ -88,19 +77,14 @@ def _logo(path: Path) -> str:
     return data_uri(buffer.getvalue(), "image/png")
 
 
-def _season(
-    results: Results,
-    outlook: Outlook,
-    pictures: dict[str, Picture],
-    change: Change | None,
-    analogues: list[tuple[int, float]],
-) -> dict[str, Any]:
+def _season(results: Results, outlook: Outlook, pictures: dict[str, Picture]) -> dict[str, Any]:
     def shown(*parts: str) -> list[Picture]:
         stems = (f"{outlook.stem}-{part}" for part in parts)
         return [pictures[stem] for stem in stems if stem in pictures]
 
     chances = map(atlas.or_worse_stem, results.categories.names[1:3])
-    years = [f"{year} ({number(index, 1, '+')})" for year, index in analogues]
+    years = [f"{year} ({number(index, 1, '+')})" for year, index in results.analogues(outlook)]
+    change = change_since(results, outlook)
     return {
         "name": outlook.name,
         "over": outlook.over,

@@ -18,13 +18,13 @@ class Change:
     field: xr.DataArray | None
 
 
-def change_since(previous: Results, results: Results, outlook: Outlook) -> Change | None:
+def change_since(results: Results, outlook: Outlook) -> Change | None:
     """None unless the earlier issue asked the same question of the same season."""
+    previous = results.previous
+    if previous is None or not same_question(previous, results):
+        return None
     for earlier in previous.outlooks:
-        if same_question(previous, results) and (earlier.season, earlier.year) == (
-            outlook.season,
-            outlook.year,
-        ):
+        if (earlier.season, earlier.year) == (outlook.season, outlook.year):
             now, then = results.chance(outlook), previous.chance(earlier)
             field = now - then if same_cells(now, then) else None
             return Change(previous.issue, previous.expected_area(earlier)["or_worse"], field)

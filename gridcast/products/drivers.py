@@ -18,26 +18,17 @@ _MOST_DOTS = 30
 _GAP = 0.12
 
 
-def draw_drivers(press: Press, outlook: Outlook) -> list[tuple[int, float]]:
-    """Draw both pictures, and return the analogue years with their index."""
-    path = press.results.drivers(outlook)
-    if not path.exists():
-        return []
-    with xr.open_datatree(path, engine="netcdf4") as tree:
-        root = tree.to_dataset()
-        if press.results.has_predictors(outlook):
-            _draw_selection(press, outlook, root)
+def draw_drivers(press: Press, outlook: Outlook) -> None:
+    if not press.results.has_predictors(outlook):
+        return
+    with xr.open_datatree(press.results.drivers(outlook), engine="netcdf4") as tree:
+        _draw_selection(press, outlook, tree.to_dataset())
         groups = {
             node.attrs.get("predictor", name): node.to_dataset(inherit=False)
             for name, node in tree.children.items()
         }
-        fields = {name: data for name, data in groups.items() if _is_field(data)}
-        if fields:
+        if fields := {name: data for name, data in groups.items() if _is_field(data)}:
             _draw_fields(press, outlook, fields)
-        if "analogue_year" not in root:
-            return []
-        pairs = zip(root["analogue_year"].values, root["analogue_index"].values, strict=True)
-        return [(int(year), float(index)) for year, index in pairs if np.isfinite(year + index)]
 
 
 def _is_field(data: xr.Dataset) -> bool:
@@ -56,7 +47,7 @@ def _draw_selection(press: Press, outlook: Outlook, root: xr.Dataset) -> None:
     table = table.sort_values(names[0], ascending=False).head(_MOST_BARS)
     labels = [style.plain(name, f"Predictor {n}", 28) for n, name in enumerate(table.index, 1)]
     height = 0.21 * len(table) + 0.1
-    title = f"{outlook.drawn_season} {outlook.year}: the predictors chosen"
+    title = f"{outlook.drawn_name}: the predictors chosen"
     notes = "Being chosen is not skill: noise is chosen too. Only the hindcasts show what it adds."
     sheet = press.sheet(title, "Over all cells and folds", height + 0.25, notes)
     left = max(style.text_width(label, style.SMALL_SIZE) for label in labels) + 0.12
@@ -81,7 +72,7 @@ def _draw_fields(press: Press, outlook: Outlook, fields: dict[str, xr.Dataset]) 
     shown = sorted(fields, key=lambda name: -chosen[name].sum())[:_MOST_FIELDS]
     panels = _panels({name: fields[name]["correlation"] for name in shown})
     body = max(down + height for _, (_, down, _, height) in panels.values())
-    title = f"{outlook.drawn_season} {outlook.year}: where the predictors matter"
+    title = f"{outlook.drawn_name}: where the predictors matter"
     subtitle = f"Each field up to the issue month, against the region's {results.index}, detrended"
     notes = "Larger dots were chosen more often."
     if len(fields) > len(shown):

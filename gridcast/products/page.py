@@ -3,6 +3,7 @@
 import base64
 import io
 import mimetypes
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,16 @@ from PIL import Image
 from gridcast.io.atomic import atomic
 
 TEMPLATES = Path(__file__).with_name("templates")
+
+
+@dataclass(frozen=True)
+class Picture:
+    """A picture as a page shows it."""
+
+    uri: str
+    alt: str
+    width: int
+    height: int
 
 
 def render_page(

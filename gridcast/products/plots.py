@@ -24,7 +24,7 @@ from gridcast.products.scales import normal_chance, number
 from gridcast.products.style import INK, MUTED, SMALL_SIZE, model_colour, model_label
 
 Folder = str | PathLike[str]
-_FEWEST_CASES = 5  # in a bin of the reliability diagram
+_FEWEST_CASES, _LEAST_SHARE = 5, 0.005  # in a bin of the reliability diagram
 _SCORE_LABELS = {
     "rpss": "Skill against normal chances (RPSS)",
     "rpss_esp": "Skill against ESP (RPSS)",
@@ -143,7 +143,7 @@ def plot_reliability(
 ) -> Axes:
     """How often a category or worse came, against the chance it was given.
 
-    A dot's area is its share of the forecasts. Bins of under five cases are left out.
+    A dot's area is its share of the forecasts. Bins of under five cases or 0.5% are left out.
     """
     skill, title = _scored(results, season, lead)
     skill = skill.sel(event=(category := _chosen("category", category, skill["event"].values)))
@@ -157,7 +157,7 @@ def plot_reliability(
             skill[f"reliability_{part}"].sel(model=model).to_numpy()
             for part in ("probability", "frequency", "count")
         )
-        kept, colour = count >= _FEWEST_CASES, model_colour(model)
+        kept, colour = count >= max(_FEWEST_CASES, _LEAST_SHARE * count.sum()), model_colour(model)
         highest = np.max([said[kept], seen[kept]], initial=highest)
         ax.plot(said[kept], seen[kept], color=colour, lw=1.1, label=model_label(model))
         ax.scatter(said[kept], seen[kept], 6 + 110 * count[kept] / count.sum(), colour, zorder=3)

@@ -1,39 +1,95 @@
-"""Drawing everything that a run hands on, from its stored files alone."""
+"""Drawing everything that a run hands on, from its stored files alone.
 
-from contextlib import ExitStack
+Only the jobs import matplotlib, so a caller that sends them to other processes never loads it.
+"""
+
+import uuid
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
-import rasterio
+from gridcast.products.page import Picture
+from gridcast.products.stored import read_run
 
-from gridcast.products import atlas, charts
-from gridcast.products.bulletin import write_bulletin
-from gridcast.products.changes import change_since
-from gridcast.products.drivers import draw_drivers
-from gridcast.products.results import Results
-from gridcast.products.sheet import Press
+if TYPE_CHECKING:
+    from gridcast.products.results import Results
+
+Spread = Callable[[Callable[[Any], Any], Sequence[Any]], Iterable[Any]]
+
+_PARTS = ("outlook", "record", "drivers", "skill")  # of each forecast, slowest first
 
 
-def publish(folder: Path, into: Path | None = None, previous: Path | None = None) -> list[Path]:
+@dataclass(frozen=True)
+class _Order:
+    """One call of `publish`. Its token keeps a process from reusing an earlier call's reading."""
+
+    folder: Path
+    into: Path
+    previous: Path | None
+    token: str = field(default_factory=lambda: uuid.uuid4().hex)
+
+
+_opened: dict[_Order, "Results"] = {}
+
+
+def publish(
+    folder: Path, into: Path | None = None, previous: Path | None = None, spread: Spread = map
+) -> list[Path]:
     """Write maps/ and bulletin.html under `into`, by default `folder`, and list the files.
 
-    `previous` is the archive folder of the issue before this one.
+    `previous` is the archive folder of the issue before this one. `spread` maps a function over
+    independent jobs, as a process pool's `map` does. Threads will not do: matplotlib is not safe
+    in them.
     """
-    into = Path(into or folder)
-    with ExitStack() as stack:
-        results = stack.enter_context(Results(folder))
-        earlier = stack.enter_context(Results(previous)) if previous else None
-        stack.enter_context(rasterio.Env())
-        press = Press(results, into / "maps")
-        atlas.draw_conditions(press)
-        changes, analogues = {}, {}
-        for outlook in results.outlooks:
-            atlas.draw_outlook(press, outlook)
-            changes[outlook] = change = change_since(earlier, results, outlook) if earlier else None
-            if change:
-                atlas.draw_change(press, outlook, change)
-            charts.draw_history(press, outlook)
-            charts.draw_track_record(press, outlook)
-            analogues[outlook] = draw_drivers(press, outlook)
-        page = into / "bulletin.html"
-        write_bulletin(results, page, press.pictures, changes, analogues, earlier)
-    return [*press.written, page]
+    earlier = previous.absolute() if previous else None
+    order = _Order(folder.absolute(), (into or folder).absolute(), earlier)
+    forecasts = range(len(read_run(order.folder)["forecasts"]))
+    jobs = [("conditions", 0), *((part, number) for part in _PARTS for number in forecasts)]
+    written: list[Path] = []
+    pictures: dict[str, Picture] = {}
+    try:
+        for paths, drawn in spread(partial(_draw, order), jobs):
+            written += paths
+            pictures |= drawn
+        return [*written, *spread(partial(_write_page, order), [pictures])]
+    finally:
+        _opened.clear()
+
+
+def _results(order: _Order) -> "Results":
+    """The tables and outlines, read once in each process. Leaving a `with` closes the files."""
+    from gridcast.products.results import Results
+
+    if order not in _opened:
+        _opened.clear()
+        _opened[order] = Results(order.folder, order.previous)
+    return _opened[order]
+
+
+def _draw(order: _Order, job: tuple[str, int]) -> tuple[list[Path], dict[str, Picture]]:
+    from gridcast.products import atlas, charts, drivers
+    from gridcast.products.sheet import Press
+
+    part, number = job
+    drawings = {
+        "outlook": (atlas.draw_outlook, atlas.draw_change),
+        "record": (charts.draw_track_record,),
+        "drivers": (drivers.draw_drivers,),
+        "skill": (atlas.draw_skill, charts.draw_history),
+    }
+    with _results(order) as results:
+        press = Press(results, order.into / "maps")
+        if part == "conditions":
+            atlas.draw_conditions(press)
+        for draw in drawings.get(part, ()):
+            draw(press, results.outlooks[number])
+    return press.written, press.pictures
+
+
+def _write_page(order: _Order, pictures: dict[str, Picture]) -> Path:
+    from gridcast.products.bulletin import write_bulletin
+
+    with _results(order) as results:
+        return write_bulletin(results, order.into / "bulletin.html", pictures)

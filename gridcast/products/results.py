@@ -1,7 +1,6 @@
 """A run's stored files, read as they are needed."""
 
 import datetime
-import json
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -19,12 +18,12 @@ from gridcast.conventions import (
     space_dims,
     variable_name,
 )
-from gridcast.errors import GridcastError
 from gridcast.grid.shapes import Boundary, Zones, read_shapes
 from gridcast.grid.zones import ZoneWeights, zone_weights
 from gridcast.io.text import file_stem, read_result_table
 from gridcast.products.ground import Ground
 from gridcast.products.scales import normal_chance
+from gridcast.products.stored import read_run, stored
 from gridcast.products.style import plain, season_title
 from gridcast.seasons import Season
 
@@ -51,6 +50,10 @@ class Outlook:
         return plain(season_title(self.season.name), self.season.span, 30)
 
     @property
+    def drawn_name(self) -> str:
+        return f"{self.drawn_season} {self.year}"
+
+    @property
     def stem(self) -> str:
         return f"{file_stem(self.season.name)}-{self.year}"
 
@@ -69,20 +72,15 @@ class Outlook:
 
 
 class Results:
-    """The folder that a run wrote, or one issue of its archive. Close it, or use `with`."""
+    """The folder that a run wrote, or one issue of its archive. Use it in a `with`."""
 
-    def __init__(self, folder: Path | str) -> None:
+    def __init__(self, folder: Path | str, previous: Path | None = None) -> None:
         self.folder = Path(folder)
+        self.previous = Results(previous) if previous else None
         self._tables: dict[str, pd.DataFrame] = {}
-        described = stored(self.folder / "run.json")
-        try:
-            self.run: dict[str, Any] = json.loads(described.read_text(encoding="utf-8"))
-            self.issue = parse_month(self.run["issue"])
-            names, limits = (tuple(self.run["categories"][key]) for key in ("names", "limits"))
-        except (ValueError, KeyError, TypeError) as error:
-            raise GridcastError(
-                f"{described} is damaged ({error}). Run the study again."
-            ) from error
+        self.run = read_run(self.folder)
+        self.issue = parse_month(self.run["issue"])
+        names, limits = (tuple(self.run["categories"][key]) for key in ("names", "limits"))
         self.categories = Categories(names, limits)
         self.drought = names[1]
         self.normal = normal_chance(self.categories, self.drought)
@@ -102,6 +100,8 @@ class Results:
             outlook.close()
         if "skill" in vars(self):
             self.skill.close()
+        if self.previous:
+            self.previous.__exit__()
 
     def _outlook(self, entry: dict[str, Any]) -> Outlook:
         season, today = self.seasons[entry["season"]], datetime.date.today()
@@ -172,6 +172,14 @@ class Results:
         with open_stored(path) as root:
             return root.sizes.get("predictor", 0) > 1
 
+    def analogues(self, outlook: Outlook) -> list[tuple[int, float]]:
+        """The past years most like this one, with the index that followed."""
+        if not self.has_predictors(outlook):
+            return []
+        with open_stored(self.drivers(outlook)) as root:
+            pairs = zip(root["analogue_year"].values, root["analogue_index"].values, strict=True)
+        return [(int(year), float(index)) for year, index in pairs if np.isfinite(index)]
+
     def drivers(self, outlook: Outlook) -> Path:
         return self.folder / "drivers" / outlook.path.name
 
@@ -229,12 +237,6 @@ def pick(table: pd.DataFrame, **wanted: object) -> pd.DataFrame:
     for column, value in wanted.items():
         table = table[table[column] == value]
     return table
-
-
-def stored(path: Path) -> Path:
-    if not path.is_file():
-        raise GridcastError(f"{path} is missing. Give the folder that `gridcast run` wrote.")
-    return path
 
 
 def open_stored(path: Path) -> xr.Dataset:

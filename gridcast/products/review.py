@@ -119,7 +119,7 @@ def _draw(
     results, judged = press.results, outcome["judged"]
     if results.single:
         return
-    stem, name = _stem(issued, outlook), f"{outlook.drawn_season} {outlook.year}"
+    stem, name = _stem(issued, outlook), outlook.drawn_name
     made = f"Forecast from data to {month_in_words(issued.issue)}"
     made += f". {style.RAW}" * (issued.run["raw"] and not results.run["raw"])
     event = atlas.drawn_event(results, results.drought)

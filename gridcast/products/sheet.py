@@ -1,7 +1,6 @@
 """A picture that stands alone in a report: heading, body and small print."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -15,22 +14,12 @@ from gridcast.io.atomic import atomic
 from gridcast.products import maps, painting, style
 from gridcast.products.geotiff import write_geotiff
 from gridcast.products.ground import Ground
-from gridcast.products.page import picture
+from gridcast.products.page import Picture, picture
 from gridcast.products.results import Results
 
 WIDTH = 5.4
 MARGIN = 0.12
 INNER = WIDTH - 2 * MARGIN
-
-
-@dataclass(frozen=True)
-class Picture:
-    """A sheet as a page shows it."""
-
-    uri: str
-    alt: str
-    width: int
-    height: int
 
 
 class Sheet:

@@ -1,6 +1,7 @@
 """Two issues and a review for stations whose names are awkward in every way."""
 
 import datetime
+import pickle
 import shutil
 import warnings
 from types import SimpleNamespace
@@ -35,6 +36,13 @@ logo = "logo.png"
 """
 
 
+def sent_away(function, jobs):
+    """As a process pool would: each job and its result are copied, and the order is not kept."""
+    for job in reversed(jobs):
+        copied, argument = pickle.loads(pickle.dumps((function, job)))
+        yield pickle.loads(pickle.dumps(copied(argument)))
+
+
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
     """Issues of October 2012 and January 2013, drawn in February 2013, and later reviewed."""
@@ -54,7 +62,7 @@ def folder(tmp_path_factory):
     then = SimpleNamespace(date=SimpleNamespace(today=lambda: datetime.date(2013, 2, 5)))
     with warnings.catch_warnings(), mock.patch.object(results, "datetime", then):
         warnings.filterwarnings("error", "Glyph")
-        publish(root / "then", root / "drawn", root / "out" / "archive" / "2012-10")
+        publish(root / "then", root / "drawn", root / "out" / "archive" / "2012-10", sent_away)
     run("2013-06", "index")
     review(root / "out", root / "drawn")
     return root

@@ -66,7 +66,8 @@ def test_reliability_leaves_out_thin_bins(demo_results, ax):
     stored = xr.load_dataset(demo_results / "skill.nc")
     plots.plot_reliability(stored, "kharif", 3, category="severe", models=["svm"], ax=ax)
     bins = stored.sel(season="kharif", lead=3, event="severe", model="svm")
-    wanted = bins["reliability_frequency"].values[bins["reliability_count"].values >= 5]
+    counts = bins["reliability_count"].values
+    wanted = bins["reliability_frequency"].values[(counts >= 5) & (counts >= counts.sum() / 200)]
     assert 0 < len(wanted) < bins.sizes["bin"]
     np.testing.assert_array_equal(line(ax, "SVM").get_ydata(), wanted)
 

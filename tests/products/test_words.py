@@ -79,11 +79,11 @@ def test_a_season_that_ended_after_the_run_is_over(demo_copy, demo_run):
         assert [outlook.over for outlook in results.outlooks] == [True, False]
 
 
-def test_issues_that_define_drought_differently_are_not_compared(demo_results, demo_copy):
-    with Results(demo_results) as now:
-        for calibration, compared in ((now.run["calibration"], True), ([1961, 1990], False)):
-            with edited(demo_copy, {}, calibration=calibration) as then:
-                assert bool(change_since(then, now, now.outlooks[0])) == compared
+def test_issues_that_define_drought_differently_are_not_compared(demo_results, demo_copy, demo_run):
+    for calibration, compared in ((demo_run["calibration"], True), ([1961, 1990], False)):
+        edited(demo_copy, {}, calibration=calibration)
+        with Results(demo_results, demo_copy) as now:
+            assert bool(change_since(now, now.outlooks[0])) == compared
 
 
 def test_rounding_never_claims_certainty():

@@ -34,8 +34,8 @@
   }[data.kind]();
 
   svg.setAttribute("viewBox", `0 0 1000 ${data.height ?? 52 * rowsOfList}`);
-  const hatch = add(svg, "pattern", { id: "hatch", width: 10, height: 10, patternUnits: "userSpaceOnUse", patternTransform: "rotate(45)" });
-  add(hatch, "path", { d: "M5 0V10", stroke: "#596169", "stroke-opacity": 0.6, "stroke-width": 1.2 });
+  const hatch = add(svg, "pattern", { id: "hatch", width: 14, height: 14, patternUnits: "userSpaceOnUse", patternTransform: "rotate(45)" });
+  add(hatch, "path", { d: "M7 0V14", stroke: "#596169", "stroke-opacity": 0.7, "stroke-width": 1.8 });
   const line = (d, stroke, width) => add(svg, "path", { d, stroke, "stroke-width": width, class: "line" });
   if (data.kind === "list") {
     data.names.forEach((name, cell) => {
