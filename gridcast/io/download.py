@@ -30,6 +30,7 @@ PAUSES: tuple[float, ...] = (1, 2, 4, 8, 16, 32)
 LONGEST_PAUSE = 120
 TIMEOUT = (15, 120)
 RECHECK_SECONDS = 6 * 3600
+_WEB_PAGE = "the server sent a web page in place of the data"
 
 Result = TypeVar("Result")
 Verify = Callable[[Path], object]
@@ -209,6 +210,12 @@ class Downloader:
                 part.unlink(missing_ok=True)
                 raise _TransientError("the download could not be resumed")
             if not resumed:
+                if (
+                    _size(part)
+                    and not version
+                    and "html" in response.headers.get("Content-Type", "")
+                ):
+                    raise _TransientError(_WEB_PAGE)  # before it costs what has arrived
                 part.write_bytes(b"")
                 # Offsets into an encoded stream are no offsets into the file.
                 remember(part, {} if "Content-Encoding" in response.headers else version)
@@ -268,7 +275,7 @@ def _install(part: Path, path: Path, verify: Verify) -> None:
     with part.open("rb") as file:
         start = file.read(512)
     if start.lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"<"):
-        raise _TransientError("the server sent a web page in place of the data")
+        raise _TransientError(_WEB_PAGE)
     candidate = path.parent / ".unchecked" / path.name  # readers may need the name for its date
     candidate.parent.mkdir(exist_ok=True)
     try:

@@ -24,6 +24,8 @@ def compare_gauges(
     `correlation` of the totals, and `dry_found`: the share of the gauge's driest fifth of years
     that are among the grid's driest fifth. By chance that is 0.2. Both need ten years.
     """
+    if "lat" in rain.dims and not {"lat", "lon"} <= set(gauges.coords):
+        raise GridcastError("It does not say where the gauges are. Add lat and lon columns.")
     if "place" not in gauges.dims:
         if "lat" in gauges.dims:
             raise GridcastError("The gauges are a grid. Give a table of stations.")

@@ -146,10 +146,11 @@ def _write_fields(
             "seed": str(seed),
         },
     )
-    for name, values in fields.items():
-        meaning, units = _VARIABLES[name]
-        attrs = {"long_name": f"synthetic {meaning}", "units": units, "synthetic": "yes"}
-        data[name] = (("time", "lat", "lon"), values.astype(np.float32), attrs)
     with atomic(path) as partial:
-        # One thread lays the file out the same way each time, so its fingerprint repeats.
-        data.to_netcdf(partial, compute=False).compute(scheduler="synchronous")
+        data.to_netcdf(partial)
+        # One variable at a time lays the file out the same way each time, so its hash repeats.
+        for name, values in fields.items():
+            meaning, units = _VARIABLES[name]
+            attrs = {"long_name": f"synthetic {meaning}", "units": units, "synthetic": "yes"}
+            field = xr.Dataset({name: (("time", "lat", "lon"), values.astype(np.float32), attrs)})
+            field.to_netcdf(partial, mode="a", compute=False).compute(scheduler="synchronous")

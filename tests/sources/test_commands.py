@@ -97,6 +97,8 @@ def test_check_compares_gauges_with_their_cells(run, write, load, tmp_path):
     shown = run("check", "study.toml", "--gauges", "gauges.csv")
     assert "correlate at 1.00, the grid has 50% of the gauge's rain, and it finds 100%" in shown
     assert "Far rabi 0 - - - -" in shown
+    tables[0][["date", "rain"]].to_csv(tmp_path / "gauges.csv", index=False)
+    assert "Add lat and lon" in run("check", "study.toml", "--gauges", "gauges.csv", status=2)
 
 
 def test_unrelated_gauges_agree_by_chance_even_with_many_rainless_years(write):

@@ -36,9 +36,9 @@ def statuses(server):
 
 
 def test_a_cut_download_resumes_where_it_stopped(server):
-    server.files[URL], server.faults[URL] = BODY, ["cut", "cut"]
+    server.files[URL], server.faults[URL] = BODY, ["cut", "page", "cut"]
     assert fetch() == BODY
-    assert statuses(server) == [200, 206, 206]
+    assert statuses(server) == [200, 200, 206, 206]
     assert sum(size for *_, size in server.log) < 1.25 * len(BODY)
 
 
