@@ -25,6 +25,8 @@ from .indices.standard import spi as spi
 from .indices.standard import spti as spti
 from .indices.table import apply_index as apply_index
 from .indices.table import fit_index as fit_index
+from .indices.table import index_flags as index_flags
+from .indices.table import mask_doubtful as mask_doubtful
 from .io.open import open_data as open_data
 from .io.open import open_static as open_static
 from .products.maps import plot_map as plot_map

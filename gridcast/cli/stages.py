@@ -16,7 +16,7 @@ class Options:
     out: Path
     """The folder for the results."""
     workers: int | None = None
-    """How many threads to use on this machine. Default: one for each core."""
+    """How many local processes to use. Default: one process, with a thread for each core."""
     scheduler: str | None = None
     """The address of a dask scheduler, to use its workers instead."""
     offline: Switch = False

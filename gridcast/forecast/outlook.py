@@ -86,8 +86,8 @@ def hindcast_cells(
 ) -> Arrays:
     """Fit and forecast some cells in every fold.
 
-    Besides `probability` and `expected` for `years`, gives each year's `fold`, and for each fold
-    the scenario `ranks` and the `selected` rows (fold, kept, cell) of the pool.
+    Besides `probability` and `expected` for `years` and `cell`, gives each year's `fold`, and for
+    each fold the scenario `ranks` and the `selected` rows (fold, kept, cell) of the pool.
     """
     forecasts, ranks, selected = [], [], []
     for fold, shared in zip(folds, fits, strict=True):
@@ -100,6 +100,7 @@ def hindcast_cells(
         )
         selected.append(rows.T)
     return {
+        "cell": cases.cell,
         "years": np.concatenate([fold.test for fold in folds]),
         "fold": np.repeat(np.arange(len(folds)), [len(fold.test) for fold in folds]),
         "probability": np.concatenate([one["probability"] for one in forecasts], axis=1),

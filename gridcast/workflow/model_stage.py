@@ -1,21 +1,23 @@
 """The final fit, and knowing when a stored one can be used again."""
 
 import logging
-from collections.abc import Iterator
+from itertools import starmap
 from pathlib import Path
 
+from gridcast.folds import Fold
+from gridcast.forecast.cases import Cases
+from gridcast.forecast.frame import Arrays
 from gridcast.forecast.model import Model, final_cells, read_models, remembered, write_models
 from gridcast.forecast.problem import Problem
 from gridcast.forecast.settings import Settings
 from gridcast.forecast.target import Run
-from gridcast.grid.tasks import task
+from gridcast.workflow.fits import Plan, fit_all
 from gridcast.workflow.folder import Folder
 from gridcast.workflow.job import Job
 from gridcast.workflow.netcdf import prepared
-from gridcast.workflow.parallel import compute_all
-from gridcast.workflow.problems import Posed, cases_digest, load_cases, load_problem, shared_fit
+from gridcast.workflow.problems import Posed, cases_digest, load_cases, load_problem
 from gridcast.workflow.sources import at
-from gridcast.workflow.store import digest, keep_only, kept, load
+from gridcast.workflow.store import digest, load
 
 log = logging.getLogger(__name__)
 
@@ -51,42 +53,31 @@ def reusable(job: Job, folder: Folder, posed: dict[Run, Posed]) -> dict[Run, int
     return {run: model.labels["record_end"] for run, model in stored.items()}
 
 
-def _tile(problem: Problem, path: Path, fit: Path, settings: Settings, folder: Path) -> Path:
-    cases = load_cases(path, int(problem.table.years[-1]))
-    key = digest(fit.name, cases_digest(cases))
-    return kept(folder, key, lambda: final_cells(problem, cases, load(fit), settings))
+def _final_tile(
+    problem: Problem, cases: Cases, folds: list[Fold], shared: list[Arrays], settings: Settings
+) -> Arrays:
+    return final_cells(problem, cases, shared[0], settings)
 
 
 def write_model(
     job: Job, folder: Folder, posed: dict[Run, Posed], ends: dict[Run, int], out: Path
 ) -> None:
-    home, tasks, last_years = folder.work / "final", [], {}
+    plans = {}
     for run, one in posed.items():
-        whole = load_problem(one.problem)
         with at(job.study, "forecast"):
-            fold = whole.final_fold(job.inputs.issue)
-        last_years[run] = fold.train[-1]
-        key = digest(whole.until(fold.train[-1]).arrays, job.settings)
-        problem = task(load_problem, one.problem, fold.train[-1])
-        fit = task(shared_fit, problem, fold, job.settings, key, home)
-        tasks += [
-            fit,
-            *(task(_tile, problem, path, fit, job.settings, home) for _, path in one.tiles),
-        ]
-    files = compute_all(tasks, "Fitting the final models")
-    keep_only(home, files)
+            fold = load_problem(one.problem).final_fold(job.inputs.issue)
+        plans[run] = Plan(one, fold.train[-1], [fold])
+    label = "Fitting the final models"
+    fitted = fit_all(plans, _final_tile, job.settings, folder.work / "final", label)
 
-    def models() -> Iterator[Model]:
-        remaining = iter(files)
-        for run, one in posed.items():
-            shared = remembered(load_problem(one.problem), load(next(remaining)))
-            tiles = [next(remaining) for _ in one.tiles]
-            labels = {
-                "predictors": list(job.predictors),
-                "delays": [predictor.delay for predictor in job.predictors.values()],
-                "training": _training_digest(job, one, last_years[run]),
-                "record_end": ends[run],
-            }
-            yield Model(*run, job.target, job.settings, shared, map(load, tiles), labels)
+    def model(run: Run, plan: Plan) -> Model:
+        shared = remembered(load_problem(plan.posed.problem), load(fitted[run].shared[0]))
+        labels = {
+            "predictors": list(job.predictors),
+            "delays": [predictor.delay for predictor in job.predictors.values()],
+            "training": _training_digest(job, plan.posed, plan.until),
+            "record_end": ends[run],
+        }
+        return Model(*run, job.target, job.settings, shared, map(load, fitted[run].tiles), labels)
 
-    write_models(out / MODEL, prepared(job.header()), models())
+    write_models(out / MODEL, prepared(job.header()), starmap(model, plans.items()))

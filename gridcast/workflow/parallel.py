@@ -1,7 +1,12 @@
-"""Where tasks run: local threads, a dask scheduler, or a batch queue."""
+"""Where tasks run: local threads or processes, a dask scheduler, or a batch queue."""
 
+import os
+import signal
 import sys
-from collections.abc import Callable, Iterator, Sequence
+import threading
+import time
+from collections.abc import Callable, Generator, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
@@ -16,7 +21,12 @@ from gridcast.study.schema import Cluster
 from gridcast.workflow.progress import progress
 
 _CONNECT_SECONDS = 20
-_TASKS_A_WORKER = 3
+_TASKS_A_WORKER = 2
+_MOST_AT_ONCE = 16
+
+
+class LostWorkerError(OSError):
+    """A local worker process died."""
 
 
 def batch_cluster(cluster: Cluster, **options: Any) -> Any:
@@ -53,8 +63,8 @@ def _client() -> Any:
 def parallel(
     workers: int | None = None, scheduler: str | None = None, cluster: Cluster | None = None
 ) -> Iterator[None]:
-    """Run dask work on `scheduler`, on `workers` threads, on an existing client, on the batch
-    queue `cluster`, or else on a thread for each core: the first of these that is given.
+    """Run dask work on `scheduler`, on `workers` local processes, on an existing client, on the
+    batch queue `cluster`, or else on a thread for each core: the first of these that is given.
     """
     if workers is not None and workers < 1:
         raise GridcastError(f"{workers} workers cannot do the job. Ask for 1 or more.")
@@ -65,10 +75,50 @@ def parallel(
         stack.enter_context(xr.set_options(use_numbagg=False))
         if scheduler or (cluster and not workers and not _client()):
             stack.enter_context(_connected(scheduler, cluster))
+        elif workers and workers > 1:
+            stack.enter_context(_processes(workers))
         elif workers or not _client():
             count = workers or dask.system.CPU_COUNT
             stack.enter_context(dask.config.set(scheduler="threads", num_workers=count))
         yield
+
+
+@contextmanager
+def _processes(count: int) -> Iterator[None]:
+    """Processes that open no port, and need no `if __name__` guard in the caller's script."""
+    import loky
+
+    one_thread = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+    pool = loky.ProcessPoolExecutor(count, initializer=_start_worker, env=one_thread)
+    pool.submit(int)  # starts them now, while this process reads the inputs
+    try:
+        with dask.config.set(scheduler=pool, num_workers=count, chunksize=1):
+            yield
+    except loky.BrokenProcessPool as error:
+        raise LostWorkerError(
+            "A worker was killed, perhaps for lack of memory. Run again, with fewer workers if "
+            "need be: finished work is kept."
+        ) from error
+    finally:
+        pool.shutdown(kill_workers=True)
+
+
+def _start_worker() -> None:
+    parent = os.getppid()
+
+    def leave_with_parent() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.5)
+        os._exit(1)
+
+    threading.Thread(target=leave_with_parent, daemon=True).start()
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent answers Ctrl-C, once
+    xr.set_options(use_numbagg=False)
+
+
+def in_this_process() -> bool:
+    """Whether tasks run on threads here."""
+    return dask.config.get("scheduler", "threads") == "threads"
 
 
 @contextmanager
@@ -112,15 +162,26 @@ def compute_all(tasks: Sequence[Any], label: str) -> Sequence[Any]:
         return _computed(tasks, advance)
 
 
-def compute_each(tasks: Sequence[Any], label: str) -> Iterator[Any]:
-    """The results of delayed tasks, in order, with only a few in memory at a time.
+def compute_each(
+    tasks: Sequence[Any], label: str, a_worker: int = _TASKS_A_WORKER
+) -> Generator[Any, None, None]:
+    """The results of delayed tasks, in order, with about `a_worker` of each worker's in memory.
 
-    No task runs while the caller has a result, so the caller may use libraries that are not
-    thread-safe, such as HDF5.
+    No task runs in this process while the caller has a result, so the caller may use libraries
+    that are not thread-safe, such as HDF5.
     """
     client = _client()
     workers = sum(client.nthreads().values()) if client else dask.config.get("num_workers", 1)
-    size = _TASKS_A_WORKER * max(workers, 1)
-    with progress(label, len(tasks)) as advance:
-        for start in range(0, len(tasks), size):
-            yield from _computed(tasks[start : start + size], advance)
+    size = min(a_worker * max(workers, 1), _MOST_AT_ONCE)
+    batches = [tasks[start : start + size] for start in range(0, len(tasks), size)]
+    with progress(label, len(tasks)) as advance, ThreadPoolExecutor(1) as ahead:
+        if in_this_process():
+            for batch in batches:
+                yield from _computed(batch, advance)
+            return
+        results: Sequence[Any] = ()
+        for batch in batches:
+            coming = ahead.submit(_computed, batch, advance)
+            yield from results
+            results = coming.result()
+        yield from results

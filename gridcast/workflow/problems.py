@@ -7,13 +7,10 @@ import numpy as np
 import xarray as xr
 
 from gridcast.conventions import Array
-from gridcast.folds import Fold
 from gridcast.forecast.cases import Cases
-from gridcast.forecast.fitting import fit_shared
 from gridcast.forecast.layout import CELLS_PER_TILE
 from gridcast.forecast.predictors import Predictor
 from gridcast.forecast.problem import Problem, sample_cases, sample_of
-from gridcast.forecast.settings import Settings
 from gridcast.forecast.target import Run, Target
 from gridcast.grid.tasks import task
 from gridcast.grid.tiles import Tile, Tiling
@@ -25,7 +22,7 @@ from gridcast.workflow.job import Job
 from gridcast.workflow.parallel import compute_all
 from gridcast.workflow.progress import progress
 from gridcast.workflow.sources import at
-from gridcast.workflow.store import code_digest, digest, keep_only, kept, load, save
+from gridcast.workflow.store import digest, keep_only, load, save
 
 
 @dataclass(frozen=True)
@@ -57,13 +54,6 @@ def load_cases(path: Path, until: int | None = None) -> Cases:
 def cases_digest(cases: Cases) -> str:
     # A gap in some later month changes the flags, and nothing that is learned.
     return digest(cases.arrays | {"flag": cases.flag & ~int(Flag.GAPS)})
-
-
-def shared_fit(problem: Problem, fold: Fold, settings: Settings, key: str, folder: Path) -> Path:
-    """A fold's shared fit, where `key` stands for the problem and settings."""
-    return kept(
-        folder, digest(code_digest(), key, fold), lambda: fit_shared(problem, fold, settings)
-    )
 
 
 def _write_cases(

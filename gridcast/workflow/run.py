@@ -24,7 +24,7 @@ from gridcast.workflow.job import STAGES, Job
 from gridcast.workflow.manifest import write_manifest
 from gridcast.workflow.model_stage import MODEL, reusable, write_model
 from gridcast.workflow.outcome import Outcome
-from gridcast.workflow.parallel import parallel
+from gridcast.workflow.parallel import LostWorkerError, parallel
 from gridcast.workflow.problems import Posed, load_problem, pose, read_predictors
 from gridcast.workflow.progress import progress
 from gridcast.workflow.revisions import noted, revisions
@@ -53,7 +53,7 @@ def run(
 
     `stage` stops after "index", "hindcast", "forecast" or "bulletin". The last two use a stored
     model.nc where it still fits the study; a whole run trains on any new years. Work goes to
-    `scheduler`, to `workers` threads, to an existing dask client or to the study's [cluster]:
+    `scheduler`, to `workers` processes, to an existing dask client or to the study's [cluster]:
     the first that is given. `offline` uses only what has been fetched.
     """
     if stage not in (None, *STAGES):
@@ -67,8 +67,16 @@ def run(
         wanted = STAGES[: STAGES.index(last) + 1]
         folder.check_free(name for one in wanted for name in _FILES[one])
         job.size.check_disk(folder.path)
-        with parallel(workers, scheduler, loaded.cluster):
-            _Runner(job, folder, wanted, retrain=stage is None).run()
+
+        def attempt() -> None:
+            with parallel(workers, scheduler, loaded.cluster):
+                _Runner(job, folder, wanted, retrain=stage is None).run()
+
+        try:
+            attempt()
+        except LostWorkerError:
+            log.warning("A worker was killed. Carrying on with new ones.")
+            attempt()
     return Outcome(folder.path)
 
 

@@ -2,6 +2,7 @@
 
 import errno
 import logging
+import multiprocessing
 import os
 import shutil
 import signal
@@ -155,7 +156,7 @@ def test_a_full_disk_costs_only_the_work_in_flight(finished, tmp_path, monkeypat
             gridcast.run(finished / "study.toml", tmp_path, stage="forecast", workers=1)
     assert not (tmp_path / "hindcast.nc").exists()
     fits.clear()
-    gridcast.run(finished / "study.toml", tmp_path, stage="forecast", workers=2)
+    gridcast.run(finished / "study.toml", tmp_path, stage="forecast")
     assert len(fits) == 1 + 3  # the lost tile, and the three tiles of the final fit
     assert_same_numbers(tmp_path, finished / "out")
 
@@ -182,6 +183,18 @@ def test_a_killed_run_resumes_to_the_same_numbers(finished, tmp_path):
         process.kill()
     assert not (tmp_path / "model.nc").exists()
     gridcast.run(finished / "study.toml", tmp_path, stage="forecast")
+    assert_same_numbers(tmp_path, finished / "out")
+
+
+def test_local_processes_that_lose_one_give_the_same_numbers(finished, tmp_path, caplog):
+    def kill_a_worker():
+        wait_for(tmp_path, ".gridcast/hindcast/[!.]*.npz")
+        children = multiprocessing.active_children()
+        os.kill(next(one.pid for one in children if "Loky" in one.name), signal.SIGKILL)
+
+    threading.Thread(target=kill_a_worker, daemon=True).start()
+    gridcast.run(finished / "study.toml", tmp_path, stage="forecast", workers=2)
+    assert "A worker was killed" in caplog.text
     assert_same_numbers(tmp_path, finished / "out")
 
 
