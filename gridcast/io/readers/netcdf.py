@@ -80,7 +80,7 @@ def _read_strings(path: Path, name: str) -> Array:
     Reading strings through a second handle, as when the user also has the file open in xarray,
     makes the next opening crash the process (https://github.com/HDFGroup/hdf5/issues/5359).
     """
-    with netCDF4.Dataset("mapped", memory=np.memmap(path, mode="r")) as file:
+    with netCDF4.Dataset("mapped", memory=np.memmap(path, mode="r").data) as file:
         return np.array(file[name][...])
 
 
