@@ -60,7 +60,7 @@ def test_the_tables_and_summary_equal_the_stored_files(page, demo_results, demo_
 
 
 def test_tables_sort_both_ways_under_the_whole_region(page):
-    page.locator("#zones-1").get_by_role("button", name="Zone").click()
+    page.locator("#zones-1").get_by_role("button", name="Zone").press("Enter")
     names = table(page, "zones-1").index.tolist()
     assert names == ["all", *sorted(names[1:])]
     for falling in (True, False):

@@ -1,7 +1,14 @@
 for (const table of document.querySelectorAll("table.sortable")) {
   const headings = [...table.tHead.rows[0].cells];
   headings.forEach((heading, column) => {
-    const button = document.createElement("button");
+    // Chromium does not repeat a printed table's heading if it holds a real button.
+    const button = Object.assign(document.createElement("span"), { tabIndex: 0, className: "sort" });
+    button.setAttribute("role", "button");
+    button.addEventListener("keydown", (event) => {
+      if (event.key !== "Enter" && event.key !== " ") return;
+      event.preventDefault();
+      button.click();
+    });
     button.append(...heading.childNodes);
     heading.append(button);
     button.addEventListener("click", () => {
