@@ -1,5 +1,6 @@
 """The command line. Commands import what they need when they run, so that --help is quick."""
 
+import io
 import logging
 import sys
 from collections.abc import Sequence
@@ -26,6 +27,8 @@ class _Messages(logging.Handler):
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run one command and return its exit status."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # an Urdu title on an ASCII terminal
     log, messages = logging.getLogger("gridcast"), _Messages()
     log.setLevel(logging.INFO)
     log.addHandler(messages)

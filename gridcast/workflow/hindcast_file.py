@@ -45,7 +45,7 @@ def _scored_years(plan: Plan) -> Array:
 def _laid_out(
     path: Path, tile: Tile, years: Array, scored: Array, share: Share, pool_size: int
 ) -> tuple[Arrays, Array, Arrays, Array]:
-    """A tile's maps on the file's years; the zones it touches and its sums in them; its selections."""
+    """A tile's maps on the file's years, its zones, its sums in them, and its selections."""
     found = load(path)
     maps = {
         name: tile.spread(on_years(found, name, years), found["cell"]) for name in HINDCAST_DIMS

@@ -5,8 +5,8 @@ import signal
 import sys
 import threading
 import time
-from collections.abc import Callable, Generator, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
@@ -154,6 +154,12 @@ def _computed(tasks: Sequence[Any], advance: Callable[[], None]) -> Sequence[Any
     keys = {one.key for one in tasks}
     with Callback(posttask=lambda key, *_: advance() if key in keys else None):
         return dask.compute(*tasks, optimize_graph=False)
+
+
+def map_in_processes(function: Callable[[Any], Any], items: Iterable[Any]) -> Iterable[Any]:
+    """`map` for work that is not thread-safe: on the local processes if there are any."""
+    pool = dask.config.get("scheduler", None)
+    return pool.map(function, items) if isinstance(pool, Executor) else map(function, items)
 
 
 def compute_all(tasks: Sequence[Any], label: str) -> Sequence[Any]:

@@ -12,6 +12,7 @@ from gridcast.conventions import month_label, month_numbers
 from gridcast.errors import GridcastError, suggest
 from gridcast.forecast.predictors import Predictor
 from gridcast.forecast.target import Run
+from gridcast.products.publish import publish
 from gridcast.study.load import load_study
 from gridcast.workflow.archive import archive_bulletin, archive_forecast, previous_issue
 from gridcast.workflow.cube import Cube
@@ -24,11 +25,11 @@ from gridcast.workflow.job import STAGES, Job
 from gridcast.workflow.manifest import write_manifest
 from gridcast.workflow.model_stage import MODEL, reusable, write_model
 from gridcast.workflow.outcome import Outcome
-from gridcast.workflow.parallel import LostWorkerError, parallel
+from gridcast.workflow.parallel import LostWorkerError, map_in_processes, parallel
 from gridcast.workflow.problems import Posed, load_problem, pose, read_predictors
 from gridcast.workflow.progress import progress
 from gridcast.workflow.revisions import noted, revisions
-from gridcast.workflow.store import digest
+from gridcast.workflow.store import code_digest, digest
 
 log = logging.getLogger(__name__)
 
@@ -131,19 +132,15 @@ class _Runner:
             write_forecasts(job, folder, self.posed, self.predictors, out)
 
     def _publish(self) -> None:
-        from gridcast.products.publish import publish  # matplotlib is slow to import
-
-        folder = self.folder
-        previous = previous_issue(folder, month_label(self.job.inputs.issue))
+        folder, inputs = self.folder, self.job.inputs
+        previous = previous_issue(folder, month_label(inputs.issue))
+        facts = (folder.path / "run.json").read_bytes()
         key = digest(
-            folder.key("forecast"),
-            (folder.path / "run.json").read_bytes(),
-            previous,
-            self.job.inputs.fingerprints,
+            code_digest(True), folder.key("forecast"), facts, previous, inputs.fingerprints
         )
         if not folder.is_current("bulletin", key):
             with progress("Drawing", 1), folder.staged("bulletin", key) as out:
-                publish(folder.path, out, previous)
+                publish(folder.path, out, previous, spread=map_in_processes)
 
     @cached_property
     def _identities(self) -> dict[str, str]:

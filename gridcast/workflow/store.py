@@ -35,10 +35,12 @@ def versions() -> dict[str, str]:
 
 
 @cache
-def code_digest() -> str:
-    """A hash of the code itself: installs from git share a version number."""
-    files = sorted(path for path in _PACKAGE.rglob("*") if path.suffix in (".py", ".html", ".js"))
-    return digest(versions(), hashlib.sha256(b"".join(map(Path.read_bytes, files))).hexdigest())
+def code_digest(drawing: bool = False) -> str:
+    """A hash of the code that computes, or that draws: installs from git share a version number."""
+    files = sorted(path for path in _PACKAGE.rglob("*.*") if "__pycache__" not in path.parts)
+    chosen = (path for path in files if path.is_relative_to(_PACKAGE / "products") == drawing)
+    content = b"".join(path.read_bytes() for path in chosen if path.is_file())
+    return digest(versions(), hashlib.sha256(content).hexdigest())
 
 
 def save(path: Path, arrays: Arrays) -> Path:

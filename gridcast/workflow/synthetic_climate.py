@@ -11,8 +11,8 @@ import numpy as np
 
 from gridcast.conventions import Array
 
-WINTER_SIGNAL = 0.42
-MONSOON_SIGNAL = 0.34
+WINTER_SIGNAL = 0.52
+MONSOON_SIGNAL = 0.42
 """The highest correlation of one month's rain anomaly with its ocean driver."""
 
 WARMING = 0.02
