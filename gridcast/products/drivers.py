@@ -74,9 +74,9 @@ def _draw_fields(press: Press, outlook: Outlook, fields: dict[str, xr.Dataset]) 
     body = max(down + height for _, (_, down, _, height) in panels.values())
     title = f"{outlook.drawn_name}: where the predictors matter"
     subtitle = f"Each field up to the issue month, against the region's {results.index}, detrended"
-    notes = "Larger dots were chosen more often."
+    notes = "Larger dots were chosen more often." if largest else ""
     if len(fields) > len(shown):
-        notes += f" The {len(shown)} most chosen of {len(fields)} fields."
+        notes += f" {len(shown)} of {len(fields)} fields are shown."
     notes += f" Coasts: {NATURAL_EARTH}."
     sheet = press.sheet(title, subtitle, body + painting.KEY_HEIGHT, notes)
     scale = scales.correlation_scale("Correlation: what follows high values")
@@ -89,6 +89,8 @@ def _draw_fields(press: Press, outlook: Outlook, fields: dict[str, xr.Dataset]) 
     key = sheet.axes(0, 0, INNER, body)
     key.set_axis_off()
     extras = {"Could be chance": "hatch", "Most chosen": "dot", "No data": scales.NO_DATA}
+    if not largest:  # no model of this run selects
+        del extras["Most chosen"]
     painting.paint_key(key, scale, extras)
     press.print(f"{outlook.stem}-predictors", sheet)
     for name, data in fields.items():

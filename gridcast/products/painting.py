@@ -67,7 +67,7 @@ def paint_map(
         mesh = Axes.pcolormesh(
             ax, x, y, np.ma.masked_where(cells == MISSING, cells % count),
             cmap=ListedColormap(palette(scale)), vmin=-0.5, vmax=count - 0.5,
-            transform=degrees, rasterized=cells.size > 10_000, zorder=1,
+            transform=degrees, zorder=1, rasterized=True,  # PDF viewers show seams between cells
         )  # fmt: skip
         hatch = add(_runs(marks, x, y), 1.5, facecolor="none", **_HATCH)
         if ground.boundary:

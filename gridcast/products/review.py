@@ -233,7 +233,10 @@ def _table(results: Results, frame: pd.DataFrame) -> tables.Table:
         "False alarms": percents("false_alarm"),
         "Rightly quiet": percents("correct_none"),
     }
-    for heading, name in (("Brier score", "brier"), ("Of the normal chance", "brier_normal")):
+    for heading, name in (
+        ("Brier score", "brier"),
+        ("Brier score of the normal chance", "brier_normal"),
+    ):
         columns[heading] = tables.cells(frame[name], lambda value: scales.number(value, 3))
     caption = f"Shares of each zone's {results.whole}. A lower Brier score is better."
     return tables.by_zone(results, caption, zones, columns)

@@ -108,7 +108,7 @@ def trust(results: Results, outlook: Outlook) -> str:
             f"No skill. {tested} did worse than quoting the normal chances ({_score(own)}). "
             "Plan on the normal chances instead."
         )
-    local = " Places not marked as without skill passed a milder, local test."
+    local = " A milder, local test finds some skill where the map is unmarked."
     return (
         f"No skill is shown. {tested} were not clearly better than quoting the normal chances "
         f"({_score(own)}). Give little weight to any departure from normal."
