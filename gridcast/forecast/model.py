@@ -23,6 +23,7 @@ from gridcast.forecast.outlook import predict, scenario_ranks
 from gridcast.forecast.problem import Problem
 from gridcast.forecast.settings import Settings
 from gridcast.forecast.target import Target
+from gridcast.io.results import disk_errors, write_netcdf
 from gridcast.seasons import Season
 
 FORMAT_VERSION = 1
@@ -121,11 +122,11 @@ def arrays_of(data: xr.Dataset) -> Arrays:
 
 def write_models(path: Path, header: xr.Dataset, models: Iterable[Model]) -> None:
     """Write models, a part at a time, under a header of the grid's coordinates and attributes."""
-    header.assign_attrs(format_version=np.int32(FORMAT_VERSION)).to_netcdf(path)
+    write_netcdf(header.assign_attrs(format_version=np.int32(FORMAT_VERSION)), path)
     for number, model in enumerate(models):
         facts = {name: asdict(getattr(model, name)) for name in ("season", "target", "settings")}
         parts = [arrays_of(model.cells)] if isinstance(model.cells, xr.Dataset) else model.cells
-        with netCDF4.Dataset(path, "a") as file:
+        with disk_errors(path), netCDF4.Dataset(path, "a") as file:
             group = file.createGroup(f"model_{number}")
             group.facts = json.dumps(facts | {"lead": model.lead, "labels": model.labels})
             shared, cells = group.createGroup("shared"), group.createGroup("cells")

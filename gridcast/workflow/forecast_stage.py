@@ -27,7 +27,7 @@ from gridcast.workflow.folder import Folder
 from gridcast.workflow.hindcast_stage import SELECTED
 from gridcast.workflow.job import Job
 from gridcast.workflow.model_stage import MODEL
-from gridcast.workflow.netcdf import write_netcdf
+from gridcast.io.results import prepared, write_netcdf
 from gridcast.workflow.problems import Posed, load_cases, load_problem
 from gridcast.workflow.progress import progress
 from gridcast.workflow.sources import at
@@ -77,7 +77,7 @@ def write_forecasts(
             drivers = explain(frame, predictors, index, year, selected, importance)
             drivers.attrs = header.attrs
             (out / "drivers").mkdir(exist_ok=True)
-            drivers.map_over_datasets(xr.Dataset.drop_encoding).to_netcdf(out / "drivers" / name)
+            drivers.map_over_datasets(prepared).to_netcdf(out / "drivers" / name)
             advance()
     write_table(pd.concat(tables), out / part_of("forecast"))
 

@@ -20,7 +20,7 @@ from gridcast.grid.tiles import Tile, Tiling
 from gridcast.workflow.areas import ZoneSums, area_rows, forecast_sums
 from gridcast.workflow.fits import Fitted, Plan
 from gridcast.workflow.job import Job
-from gridcast.workflow.netcdf import tile_writer
+from gridcast.io.results import tile_writer
 from gridcast.workflow.parallel import compute_each
 from gridcast.workflow.problems import load_problem
 from gridcast.workflow.region import Share

@@ -22,7 +22,7 @@ from gridcast.workflow.fits import Plan, fit_all
 from gridcast.workflow.folder import WORK, Folder
 from gridcast.workflow.hindcast_file import chunks_of, window_of, write_hindcast_file
 from gridcast.workflow.job import Job
-from gridcast.workflow.netcdf import tile_writer
+from gridcast.io.results import tile_writer
 from gridcast.workflow.parallel import compute_each
 from gridcast.workflow.problems import Posed, load_problem
 from gridcast.workflow.sources import at

@@ -27,7 +27,7 @@ from gridcast.workflow.areas import ZoneSums, area_rows, observed_sums, part_of,
 from gridcast.workflow.cube import Cube
 from gridcast.workflow.folder import WORK
 from gridcast.workflow.job import Job
-from gridcast.workflow.netcdf import tile_writer
+from gridcast.io.results import tile_writer
 from gridcast.workflow.parallel import compute_each
 from gridcast.workflow.region import Share
 from gridcast.workflow.store import save

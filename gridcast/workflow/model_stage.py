@@ -14,7 +14,6 @@ from gridcast.forecast.target import Run
 from gridcast.workflow.fits import Plan, fit_all
 from gridcast.workflow.folder import Folder
 from gridcast.workflow.job import Job
-from gridcast.workflow.netcdf import prepared
 from gridcast.workflow.problems import Posed, cases_digest, load_cases, load_problem
 from gridcast.workflow.sources import at
 from gridcast.workflow.store import digest, load
@@ -80,4 +79,4 @@ def write_model(
         }
         return Model(*run, job.target, job.settings, shared, map(load, fitted[run].tiles), labels)
 
-    write_models(out / MODEL, prepared(job.header()), starmap(model, plans.items()))
+    write_models(out / MODEL, job.header(), starmap(model, plans.items()))

@@ -28,24 +28,26 @@ def prepared(data: xr.Dataset) -> xr.Dataset:
         coordinate.encoding = {"_FillValue": None} | (_TIME if name == "time" else {})
         if name in ("year", "lead", "month"):
             coordinate.encoding["dtype"] = "i4"
+        if coordinate.dtype.kind in "OUT":
+            # CDO refuses NetCDF-4 strings, and the NetCDF library can crash when a file that has
+            # them is opened twice, as it often is in a notebook.
+            coordinate.encoding = {"dtype": "S1", "char_dim_name": f"{name}_characters"}
     return data
 
 
 def write_netcdf(data: xr.Dataset, path: Path) -> None:
     data = prepared(data)
-    if "place" in data.indexes and data["place"].dtype.kind in "OUT":
-        # CDO and the CF checker take names as characters, not as NetCDF-4 strings.
-        data["place"].encoding |= {"dtype": "S1", "char_dim_name": "name_length"}
     for variable in data.data_vars.values():
         if variable.ndim and variable.dtype.kind in "fi":
             variable.encoding |= {"zlib": True, "complevel": 1}
     path.parent.mkdir(exist_ok=True)
-    with _disk_errors(path):
+    with disk_errors(path):
         data.to_netcdf(path, engine="netcdf4")
 
 
 @contextmanager
-def _disk_errors(path: Path) -> Iterator[None]:
+def disk_errors(path: Path) -> Iterator[None]:
+    """Report the NetCDF library's failures as the disk errors that they are."""
     try:
         yield
     except RuntimeError as error:
@@ -98,7 +100,7 @@ def tile_writer(
     """Start a file with the coordinates and attributes of `header`."""
     write_netcdf(header, path)
     labels = " ".join(str(name) for name in header.coords if name not in header.dims)
-    with _disk_errors(path), netCDF4.Dataset(path, "a") as file:
+    with disk_errors(path), netCDF4.Dataset(path, "a") as file:
         for dim, size in header.sizes.items():
             if dim not in file.dimensions:
                 file.createDimension(str(dim), size)
