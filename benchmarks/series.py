@@ -80,9 +80,7 @@ def whole_station() -> None:
     for years, horizon in ((65, 6), (65, 36), (120, 6)):
         with tempfile.TemporaryDirectory() as out:
             job = partial(forecast_series, station(years)[0], horizon=horizon, out=out)
-            print(
-                f"18 models and the report, {years} years, horizon {horizon}: {cpu_seconds(job, 1):.1f} s"
-            )
+            print(f"Every model, {years} years, horizon {horizon}: {cpu_seconds(job, 1):.1f} s")
 
 
 if __name__ == "__main__":

@@ -6,6 +6,8 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
+from gridcast.errors import GridcastError
+
 Several = Parameter(consume_multiple=True, negative=())
 Words = Annotated[list[str] | None, Several]
 
@@ -99,11 +101,11 @@ def series(
     delay
         Months by which the predictors arrive late.
     workers
-        How many cores to use on this machine. Default: all.
+        How many processes to use on this machine. Default: one for each core or station.
     scheduler
         The address of a dask scheduler, to use its workers instead.
     """
-    import dask
+    from dask.system import CPU_COUNT
 
     from gridcast.series.files import read_predictors, read_stations
     from gridcast.series.forecast import forecast_series
@@ -118,15 +120,16 @@ def series(
     data = read_stations(file, setup.index, others, lat, variable=variable, units=units, **layout)
     predictors = read_predictors(predictor or [], sst, slp)
     out.mkdir(parents=True, exist_ok=True)
+    if workers is None and data.sizes.get("place", 1) > 1:
+        workers = min(CPU_COUNT, data.sizes["place"])  # processes: the models hold Python's lock
     with parallel(workers, scheduler):
-        # The models mostly hold Python's lock, so many stations repay starting processes.
-        threads = dask.config.get("scheduler") == "threads" and dask.config.get("num_workers") > 1
-        processes = threads and data.sizes.get("place", 1) > 1
-        with dask.config.set({"scheduler": "processes", "chunksize": 1} if processes else {}):
+        try:
             result = forecast_series(
                 data, index, scale, test_from, preset=preset, models=models, horizon=horizon,
                 lags=lags, seasons=season, years=years, predictors=predictors, delay=delay,
             )  # fmt: skip
+        except GridcastError as error:
+            raise GridcastError(f"{file}: {error}") from error
     print(f"NSE at the shortest horizon:\n{result.summary().round(3).to_string()}")
     print(result.write(out))
 

@@ -51,8 +51,8 @@ def consensus(guesses: Sequence[Guess], truth: Array, column: int) -> Array:
     """The mean of the learners that erred least on held-out training cases, by origin."""
     errors = [np.nanmean((guess.held_out[:, column] - truth) ** 2) for guess in guesses]
     best = [guesses[rank] for rank in np.argsort(errors)[:_BEST_LEARNERS]]
-    held_out = np.mean([guess.held_out[:, column] for guess in best], axis=0)
-    forecast = np.mean([guess.forecast[:, column] for guess in best], axis=0)
+    held_out: Array = np.mean([guess.held_out[:, column] for guess in best], axis=0)
+    forecast: Array = np.mean([guess.forecast[:, column] for guess in best], axis=0)
     return np.where(np.isfinite(held_out), held_out, forecast)
 
 

@@ -26,10 +26,14 @@ def read_stations(
         raise GridcastError(
             f"The index '{index}' does not use --{next(iter(given))}. Leave it out."
         )
+    if index == "spei" and lat is None and "lat" not in rain.coords and "pet" not in given:
+        raise GridcastError(f"{file}: SPEI needs the latitude, and the file has none. Give --lat.")
     found = {}
     for name, source in given.items():
-        place = (source, None) if Path(source).suffix or Path(source).exists() else (file, source)
-        found[name] = open_data(*place, "pet" if name == "pet" else "temperature", **shared)
+        path, variable = (
+            (source, None) if Path(source).suffix or Path(source).exists() else (file, source)
+        )
+        found[name] = open_data(path, variable, "pet" if name == "pet" else "temperature", **shared)
     if index in ("spei", "spti") and not given:
         try:
             found["temperature"] = open_data(file, quantity="temperature", **shared)
@@ -48,9 +52,8 @@ def read_stations(
 def _at_stations(values: xr.DataArray, rain: xr.DataArray, name: str) -> xr.DataArray:
     """Two files of one station need not call it the same; files of several must."""
     if values.sizes.get("place", 1) == rain.sizes.get("place", 1) == 1:
-        return values.squeeze([dim for dim in values.dims if dim == "place"]).reset_coords(
-            drop=True
-        )
+        alone = values.isel(place=0, missing_dims="ignore").reset_coords(drop=True)
+        return alone.expand_dims(place=rain["place"].values) if "place" in rain.dims else alone
     if "place" not in values.dims or not values["place"].isin(rain.coords.get("place", [])).any():
         raise GridcastError(f"The {name} is for other stations than the rain. Use the same names.")
     return values.reset_coords(drop=True)

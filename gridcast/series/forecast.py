@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import dask
 import numpy as np
@@ -31,7 +31,7 @@ log = logging.getLogger(__name__)
 MOST_SERIES = 2000
 MOST_YEARS = 300
 
-Data = xr.DataArray | xr.Dataset | pd.Series | pd.DataFrame | str | Path
+Data: TypeAlias = xr.DataArray | xr.Dataset | pd.Series | pd.DataFrame | str | Path
 
 
 def forecast_series(
@@ -102,7 +102,7 @@ def forecast_series(
 
     outside = signals.as_series(predictors or {}, delay, (6,) if setup.seasons else (1, 3, 6))
     known = signals.aligned(outside, months, 12 * test_from - months[0])
-    targets = setup.seasons or tuple(itertools.product(setup.scales, setup.lags))
+    targets: Sequence[Any] = setup.seasons or [*itertools.product(setup.scales, setup.lags)]
     categories = categories or Categories()
     jobs = [
         Comparison(str(name), values, int(months[0]), target, setup, test_from, known, categories)

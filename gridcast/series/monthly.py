@@ -28,7 +28,7 @@ class MonthlyTask:
     def __init__(self, window: Window, horizon: int, rule: LagRule) -> None:
         self.window, self.rule = window, rule
         self.origins = np.flatnonzero(np.isfinite(window.values))
-        self.horizons = np.arange(1, horizon + 1)
+        self.horizons: Array = np.arange(1, horizon + 1)
         self.tables: dict[str, pd.DataFrame] = {}
         self.choices: dict[str, str] = {}
         self._training = window.values[: window.split]
@@ -37,7 +37,7 @@ class MonthlyTask:
     def _lags(self) -> list[int]:
         lags, tables = self.rule.choose(self._training, len(self.window.weights))
         self.tables |= tables
-        self.choices["lags"] = ", ".join(map(str, lags))
+        self.choices["lags"] = ", ".join(map(str, lags)) if self.rule.method else f"1 to {lags[-1]}"
         return lags
 
     def guess(self, name: str) -> Guess:
@@ -57,7 +57,7 @@ class MonthlyTask:
     def _learned(self, name: str) -> Guess:
         window, origins, columns = self.window, self.origins, np.array(self._lags) - 1
         history = lagged(window.values, range(1, max(self._lags) + 1))[origins]
-        history = np.nan_to_num(history, nan=np.nanmean(self._training))
+        history = np.nan_to_num(history, nan=float(np.nanmean(self._training)))
         target = window.at(origins + 1)
         usable = (origins + 1 < window.split) & np.isfinite(target)
         usable &= origins >= origins[0] + columns.max()

@@ -4,7 +4,7 @@
 """
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -21,7 +21,7 @@ from gridcast.products.style import INK, MUTED, RULE, SMALL_SIZE
 from gridcast.series.lags import partial_autocorrelation
 from gridcast.verification.deterministic import deterministic_scores
 
-Forecasts = pd.DataFrame | Mapping[str, ArrayLike]
+Forecasts: TypeAlias = pd.DataFrame | Mapping[str, ArrayLike]
 
 _COLOURS = ("#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")
 _MARKERS = {"blend": "o", "esp": "D", "persistence": "X", "climatology": "P"}
@@ -33,8 +33,8 @@ def plot_series(
 ) -> Axes:
     """Observations, and one model's `forecast`, `low` and `high`; both are indexed by date."""
     ax, colour = style.given_or_new(ax), style.model_colour("blend")
-    dots = {"marker": "o", "ms": 3} if len(forecast) < 40 else {}
-    band = {"color": colour, "alpha": 0.2, "label": "80% interval"}
+    dots: dict[str, Any] = {"marker": "o", "ms": 3} if len(forecast) < 40 else {}
+    band: dict[str, Any] = {"color": colour, "alpha": 0.2, "label": "80% interval"}
     if len(forecast) > 1:
         ax.fill_between(forecast.index, forecast["low"], forecast["high"], lw=0, **band)
     else:
@@ -54,7 +54,7 @@ def plot_taylor(observed: ArrayLike, forecasts: Forecasts, *, ax: Axes | None = 
     ax, points = style.given_or_new(ax), {}
     for name, (forecast, truth) in _pairs(observed, forecasts).items():
         scores = deterministic_scores(forecast, truth)
-        r = np.nan_to_num(scores["r"])
+        r = float(np.nan_to_num(scores["r"]))
         points[name] = np.nan_to_num(scores["sd_ratio"]) * np.array([r, np.sqrt(1 - r * r)])
     reach = max(1.2, *(1.08 * np.hypot(*point) for point in points.values()))
     wide = min(point[0] for point in points.values()) < -0.03 * reach
@@ -63,7 +63,7 @@ def plot_taylor(observed: ArrayLike, forecasts: Forecasts, *, ax: Axes | None = 
         ax.add_patch(
             Arc((0, 0), 2 * radius, 2 * radius, theta2=span, color=MUTED, lw=0.6, ls=dashes)
         )
-    small = {"size": SMALL_SIZE, "color": MUTED, "ha": "center", "va": "center"}
+    small: dict[str, Any] = {"size": SMALL_SIZE, "color": MUTED, "ha": "center", "va": "center"}
     for r in (r for r in _CORRELATIONS if wide or r > 0):
         x, y = reach * r, reach * np.sqrt(1 - r * r)
         ax.plot([0, x], [0, y], color=RULE, lw=0.5, zorder=0)

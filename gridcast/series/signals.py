@@ -51,7 +51,7 @@ def aharchay_signals(
     sst: xr.DataArray | None = None, slp: xr.DataArray | None = None
 ) -> dict[str, xr.DataArray]:
     """Those of the study's sea temperatures and pressure differences that the fields cover."""
-    wanted = [
+    wanted: list[tuple[xr.DataArray | None, str, dict[str, tuple[str, ...]]]] = [
         (sst, "sea temperature", {f"SST, {sea}": (sea,) for sea in SEAS}),
         (slp, "pressure", {"Pressure, {} less {}".format(*pair): pair for pair in PRESSURE_PAIRS}),
     ]

@@ -11,7 +11,7 @@ from gridcast.conventions import Array, Categories, variable_name
 from gridcast.verification import probabilistic
 from gridcast.verification.contingency import Rule, called_category, table_scores
 from gridcast.verification.deterministic import moment_scores, moment_terms, ratio
-from gridcast.verification.uncertainty import skill_p_value
+from gridcast.verification.uncertainty import skill_error, skill_p_value
 
 BASELINES = ("esp", "trend")
 RAREST_BY_CELL = 0.05
@@ -109,6 +109,7 @@ class _Chunk:
             by_cell[f"roc_area{suffix}"] = area
         gain = terms["rps reference"] - terms["rps"]
         by_cell["p_value"] = skill_p_value(or_worse, question.nominal, gain, valid)
+        by_cell["rpss_error"] = skill_error(terms["rps"], terms["rps reference"])
         by_cell["cases"] = sums["cases"]
         return by_cell, by_year
 

@@ -49,6 +49,19 @@ def value_and_interval(scores: Array, years: int) -> Array:
     return np.hstack([scores[:, :1], np.where(defined >= RESAMPLES / 2, limits, np.nan)])
 
 
+def _widening(anomaly: Array) -> Array:
+    """By how much persistence from one year to the next multiplies the variance of a sum."""
+    persistence = ratio((anomaly[1:] * anomaly[:-1]).sum(axis=0), (anomaly**2).sum(axis=0))
+    return 1 + 2 * np.fmax(persistence, 0)
+
+
+def skill_error(loss: Array, reference: Array) -> Array:
+    """The standard error of a skill score, from both losses (year, cell), by the delta method."""
+    total = reference.sum(axis=0)
+    anomaly = loss - reference * ratio(loss.sum(axis=0), total)
+    return ratio(np.sqrt((anomaly**2).sum(axis=0) * _widening(anomaly)), total)
+
+
 def skill_p_value(or_worse: Array, nominal: Array, gain: Array, valid: Array) -> Array:
     """The chance of so large a gain in RPS over climatology from forecasts that know nothing.
 
@@ -69,10 +82,9 @@ def skill_p_value(or_worse: Array, nominal: Array, gain: Array, valid: Array) ->
 
     years, total = valid.sum(axis=0), gain.sum(axis=0)
     anomaly = (gain - total / np.maximum(years, 1)) * valid
-    persistence = ratio((anomaly[1:] * anomaly[:-1]).sum(axis=0), (anomaly**2).sum(axis=0))
     varies = second > 1e-9
     second = np.where(varies, second, 1)
-    z = total / np.sqrt(second * (1 + 2 * np.fmax(persistence, 0)))
+    z = total / np.sqrt(second * _widening(anomaly))
     # A gamma distribution carries the skewness; ignoring a negative one errs on the safe side.
     shape = 4 / np.maximum(third / second**1.5, 0.02) ** 2
     p_value = special.gammaincc(shape, np.maximum(shape + z * np.sqrt(shape), 0))

@@ -31,6 +31,7 @@ _LONG_NAMES = {
     "rpss": "ranked probability skill score against the nominal category shares",
     "rpss_esp": "ranked probability skill score against ESP",
     "rpss_trend": "ranked probability skill score against ESP with the trend",
+    "rpss_error": "standard error of the ranked probability skill score",
     "rps": "ranked probability score",
     "bss": "Brier skill score against the nominal share",
     "brier": "Brier score",
@@ -50,7 +51,11 @@ _LONG_NAMES = {
 
 
 def verify(
-    hindcast: xr.Dataset, weights: xr.DataArray | None = None, *, warn_at: Rule | None = None, scheduler: str | None = None
+    hindcast: xr.Dataset,
+    weights: xr.DataArray | None = None,
+    *,
+    warn_at: Rule | None = None,
+    scheduler: str | None = None,
 ) -> xr.Dataset:
     """Score a hindcast by cell, and pooled over the region with intervals.
 
@@ -107,7 +112,9 @@ def verify(
     maps = stacked([_joined(parts, layout) for parts, _ in results])
     p_values = maps["p_value"].reshape(len(pairs), len(question.models), -1)
     shown = uncertainty.adjusted_p_values(p_values) <= uncertainty.FALSE_DISCOVERY_RATE
-    maps["significant"] = (shown.reshape(maps["rpss"].shape) & (maps["rpss"] > 0)).astype(np.int8)
+    # A forecast can follow the outcome and still gain next to nothing, if it is too confident.
+    gains = maps["rpss"] > maps["rpss_error"]
+    maps["significant"] = (shown.reshape(gains.shape) & gains).astype(np.int8)
     tables = stacked([found for _, (_, found) in results])
     skill = xr.Dataset(
         by_run(maps, dict.fromkeys(maps, space)) | by_run(tables, _TABLE_DIMS),

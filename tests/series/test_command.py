@@ -89,6 +89,17 @@ def test_a_cluster_gives_the_same_scores_as_one_worker(table, tmp_path, no_chart
     assert one == far and "Kalat" in one
 
 
+def test_spei_takes_temperature_and_latitude_from_the_same_file(tmp_path, no_charts):
+    rain, ocean = station()
+    data = xr.Dataset(
+        {"pr": rain.assign_attrs(units="mm"), "tas": (20 + ocean).assign_attrs(units="degC")}
+    )
+    data = data.expand_dims(place=["Ahar"]).assign_coords(lat=("place", [38.4]))
+    data.to_netcdf(file := tmp_path / "ahar.nc")
+    assert main(["series", str(file), "--index", "spei", *QUICK, "--out", str(tmp_path)]) == 0
+    assert "thornthwaite" in (tmp_path / "report.html").read_text()
+
+
 def test_a_missing_temperature_is_one_message(tmp_path, capsys):
     station()[0].to_series().rename("rain").to_csv(tmp_path / "rain.csv")
     assert (

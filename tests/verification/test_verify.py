@@ -180,6 +180,16 @@ def test_skill_is_shown_where_it_is_and_not_on_noise():
     assert shown[:500].mean() > 0.8 and shown[500:].mean() < 0.02
 
 
+def test_a_forecast_too_confident_to_gain_is_not_shown_as_skilful():
+    hindcast = hindcast_of({"blend": 0.6}, {"place": 1000}, years=60)
+    sharper = hindcast["probability"] ** 3
+    skill = verify(hindcast.assign(probability=sharper / sharper.sum("category")))
+    assert (skill["p_value"] < 0.05).mean() > 0.4 and skill["significant"].mean() < 0.25
+    assert skill["rpss_error"].mean().item() / skill["rpss"].std().item() == pytest.approx(
+        1, abs=0.2
+    )
+
+
 @pytest.mark.parametrize(
     ("spoil", "words"),
     [
