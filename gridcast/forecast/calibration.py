@@ -17,11 +17,13 @@ from gridcast.forecast.regression import averaged_ridge, independent_cells
 from gridcast.forecast.settings import HEADLINE
 
 # The blend's weights before any evidence. The learners share theirs.
-_PRIOR_WEIGHTS = {"regression": 0.66, "trend": 0.03, "persistence": 0.03, "esp": 0.03}
+_PRIOR_WEIGHTS = {"regression": 0.55, "trend": 0.03, "persistence": 0.07, "esp": 0.1}
 _LEARNERS_WEIGHT = 0.15
 _PCR_WEIGHT = 0.1
-# Inner folds overlap and cells are alike, so their evidence counts for a quarter.
-_TRUST = 0.25
+# Inner folds overlap and cells are alike, so their evidence counts for only a part. Weights get
+# less of it than slopes, since the blend's members differ little and sixty years cannot rank them.
+_SLOPE_TRUST = 0.25
+_WEIGHT_TRUST = 0.1
 _SLOPE_SPREADS = np.array([0.04, 0.12, 0.4])
 _LEAST_VARIANCE = 0.15
 # The stated variance is worth as much as this many inner forecasts.
@@ -126,7 +128,7 @@ def calibrate(signals: Signals, outcome: Array, weight: Array) -> Arrays:
         size = max(np.sqrt(average(signals.decisions[name] ** 2)), 1e-6)
         decision = signals.decisions[name] / size
         terms = np.stack([decision, decision * _relative_strength(signals, fitted)])
-        count = _TRUST * cases(decision * residual - average(decision * residual))
+        count = _SLOPE_TRUST * cases(decision * residual - average(decision * residual))
         gram, moments = average(terms[:, None] * terms), average(terms * residual)
         priors = np.outer(_SLOPE_SPREADS, [1, 0.5]) ** 2
         slopes = averaged_ridge(gram * count, moments * count, priors).clip(min=0)
@@ -139,7 +141,7 @@ def calibrate(signals: Signals, outcome: Array, weight: Array) -> Arrays:
     prior = _blend_prior(signals)
     misfit = np.log([average(errors(means[name]) ** 2) + 1e-9 for name in prior])
     count = cases(residual)
-    fitted["weights"] = softmax(np.log(list(prior.values())) - _TRUST * count * misfit / 2)
+    fitted["weights"] = softmax(np.log(list(prior.values())) - _WEIGHT_TRUST * count * misfit / 2)
 
     means, variances = _with_blend(signals, fitted)
     for name in means.keys() - {"esp"}:

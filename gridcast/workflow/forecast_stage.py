@@ -20,6 +20,7 @@ from gridcast.forecast.predictors import Predictor
 from gridcast.forecast.scenarios import or_worse
 from gridcast.forecast.settings import HEADLINE
 from gridcast.forecast.target import Run
+from gridcast.io.results import prepared, write_netcdf
 from gridcast.io.text import file_stem, write_table
 from gridcast.seasons import Season
 from gridcast.workflow.areas import ZoneSums, area_rows, forecast_sums, part_of
@@ -27,7 +28,6 @@ from gridcast.workflow.folder import Folder
 from gridcast.workflow.hindcast_stage import SELECTED
 from gridcast.workflow.job import Job
 from gridcast.workflow.model_stage import MODEL
-from gridcast.io.results import prepared, write_netcdf
 from gridcast.workflow.problems import Posed, load_cases, load_problem
 from gridcast.workflow.progress import progress
 from gridcast.workflow.sources import at

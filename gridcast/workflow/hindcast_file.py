@@ -17,10 +17,10 @@ from gridcast.forecast.layout import CELLS_PER_TILE, HINDCAST_DIMS, described, l
 from gridcast.forecast.target import Run
 from gridcast.grid.tasks import task
 from gridcast.grid.tiles import Tile, Tiling
+from gridcast.io.results import tile_writer
 from gridcast.workflow.areas import ZoneSums, area_rows, forecast_sums
 from gridcast.workflow.fits import Fitted, Plan
 from gridcast.workflow.job import Job
-from gridcast.io.results import tile_writer
 from gridcast.workflow.parallel import compute_each
 from gridcast.workflow.problems import load_problem
 from gridcast.workflow.region import Share

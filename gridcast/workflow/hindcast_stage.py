@@ -14,6 +14,7 @@ from gridcast.forecast.frame import NEAR_YEARS
 from gridcast.forecast.outlook import hindcast_cells
 from gridcast.forecast.target import Run
 from gridcast.grid.tasks import task
+from gridcast.io.results import tile_writer
 from gridcast.io.text import read_result_table, write_table
 from gridcast.verification.area import verify_area
 from gridcast.verification.verify import skill_table, verify
@@ -22,7 +23,6 @@ from gridcast.workflow.fits import Plan, fit_all
 from gridcast.workflow.folder import WORK, Folder
 from gridcast.workflow.hindcast_file import chunks_of, window_of, write_hindcast_file
 from gridcast.workflow.job import Job
-from gridcast.io.results import tile_writer
 from gridcast.workflow.parallel import compute_each
 from gridcast.workflow.problems import Posed, load_problem
 from gridcast.workflow.sources import at

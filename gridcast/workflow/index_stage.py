@@ -21,13 +21,13 @@ from gridcast.grid.tiles import Tile, Tiling
 from gridcast.indices.events import drought_events
 from gridcast.indices.flags import Flag, judged
 from gridcast.indices.standard import departure
+from gridcast.io.results import tile_writer
 from gridcast.io.text import write_table
 from gridcast.seasons import Season
 from gridcast.workflow.areas import ZoneSums, area_rows, observed_sums, part_of, percent_of
 from gridcast.workflow.cube import Cube
 from gridcast.workflow.folder import WORK
 from gridcast.workflow.job import Job
-from gridcast.io.results import tile_writer
 from gridcast.workflow.parallel import compute_each
 from gridcast.workflow.region import Share
 from gridcast.workflow.store import save

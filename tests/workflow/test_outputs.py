@@ -2,6 +2,7 @@
 
 import json
 
+import netCDF4
 import numpy as np
 import pytest
 import xarray as xr
@@ -28,6 +29,12 @@ def test_the_demo_writes_every_file_and_marks_it_synthetic(demo):
     assert list(demo.open("index")) == [f"spei_{scale}" for scale in range(1, 7)]
     dims = ("model", "season", "lead", "year", "category", "lat", "lon")
     assert demo.open("hindcast")["probability"].dims == dims
+
+
+def test_no_result_holds_netcdf4_strings(demo):
+    for path in demo.folder.rglob("*.nc"):
+        with netCDF4.Dataset(path) as file:
+            assert not [name for name, one in file.variables.items() if one.dtype is str]
 
 
 def test_every_lead_that_is_forecast_has_a_track_record(demo):
