@@ -43,8 +43,9 @@ def signals(window: Window, predictors: Means) -> dict[str, Array]:
         name: np.array([normal_scores(row, split) for row in rows]).T
         for name, rows in groups.items()
     }
-    # The trend is held at its last trained level: extrapolating it cost more than it gained.
-    return scored | {"trend": (np.minimum(steps[:, None] / split, 1) - 0.5) * np.sqrt(12)}
+    # Much of a fitted trend is a slow swing, so forecasts keep only half of its last level.
+    trend = np.where(steps < split - 1, steps / split - 0.5, 0.25) * np.sqrt(12)
+    return scored | {"trend": trend[:, None]}
 
 
 def consensus(guesses: Sequence[Guess], truth: Array, column: int) -> Array:
