@@ -119,7 +119,9 @@ def scaling(folder: Path) -> None:
 
 
 def workers(folder: Path) -> None:
-    one, two = (national(folder, NATIONAL_DEGREES, "--workers", count)[0] for count in "12")
+    # The best of three, taken in turn, since a shared machine's speed drifts.
+    trials = [national.__wrapped__(folder, NATIONAL_DEGREES, "--workers", n)[0] for n in "121212"]
+    one, two = (min(trials[first::2], key=lambda cost: cost.wall) for first in (0, 1))
     print(f"one worker: {one}\ntwo workers: {two}\n{one.wall / two.wall:.2f}x as fast")
 
 

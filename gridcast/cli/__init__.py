@@ -1,5 +1,7 @@
 """The command line. Commands import what they need when they run, so that --help is quick."""
 
+import atexit
+import gc
 import io
 import logging
 import sys
@@ -29,6 +31,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     """Run one command and return its exit status."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # an Urdu title on an ASCII terminal
+    atexit.register(gc.freeze)  # spares half a second of collecting what exit frees anyway
     log, messages = logging.getLogger("gridcast"), _Messages()
     log.setLevel(logging.INFO)
     log.addHandler(messages)

@@ -111,10 +111,12 @@ def _level(
         return np.nansum(scores, axis=1, keepdims=True) / counts.clip(min=1)
 
     seen = np.intersect1d(reference, frame.fitted["train"])
-    if len(seen) < FEWEST_VALUES:
-        return mean(frame.fitted["near"])
-    drift = trend_level(frame, coefficients, seen) - trend_level(frame, coefficients, reference)
-    return mean(frame.fitted["near"]) - mean(seen) + drift
+    by_trend, measured = -trend_level(frame, coefficients, reference), mean(frame.fitted["near"])
+    if len(seen) >= FEWEST_VALUES:
+        measured += by_trend + trend_level(frame, coefficients, seen) - mean(seen)
+    # Calibration years are normal by definition, whatever the years before them were like.
+    unseen = np.isin(frame.fitted["test"], reference).mean() * (1 - len(seen) / len(reference))
+    return unseen * by_trend + (1 - unseen) * measured
 
 
 def signals(

@@ -52,7 +52,7 @@ def fit_frame(table: Candidates, fold: Fold, joint: bool) -> Arrays:
     near = np.sort(train[np.argsort(distance, kind="stable")[:NEAR_YEARS]])
     covered = table.covered(near, min(FEWEST_YEARS, len(near)))
     lines = fit_lines(table.values[:, np.searchsorted(table.years, train)], train, FEWEST_VALUES)
-    fitted = {"train": train, "near": near, "covered": covered, "lines": lines}
+    fitted = {"train": train, "test": test, "near": near, "covered": covered, "lines": lines}
 
     anomalies = apply_lines(table.values[:, np.searchsorted(table.years, covered)], covered, lines)
     by_area = np.sqrt(np.cos(np.radians(np.nan_to_num(table.lat))).clip(min=0)).astype(np.float32)

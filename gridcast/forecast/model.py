@@ -5,8 +5,10 @@ each cell's own arrays. Nothing is pickled.
 """
 
 import json
+import math
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +21,7 @@ from gridcast.errors import GridcastError
 from gridcast.forecast.cases import Cases
 from gridcast.forecast.fitting import fit_cells, frame_of
 from gridcast.forecast.frame import Arrays
+from gridcast.forecast.layout import CELLS_PER_TILE
 from gridcast.forecast.outlook import predict, scenario_ranks
 from gridcast.forecast.problem import Problem
 from gridcast.forecast.settings import Settings
@@ -27,6 +30,7 @@ from gridcast.io.results import disk_errors, write_netcdf
 from gridcast.seasons import Season
 
 FORMAT_VERSION = 1
+_PARTS_AT_ONCE = 16  # each write has a cost of its own
 
 
 @dataclass(frozen=True)
@@ -109,10 +113,13 @@ def _dims(name: str, values: Array, first: int = 0) -> list[str]:
     return [f"{name}.{axis}" for axis in range(first, values.ndim)]
 
 
+def _concatenated(parts: list[Arrays]) -> Arrays:
+    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+
+
 def joined(parts: Iterable[Arrays]) -> xr.Dataset:
     """Parts of `Model.cells` as one Dataset."""
-    parts = list(parts)
-    whole = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+    whole = _concatenated(list(parts))
     return xr.Dataset({name: (["cell", *_dims(name, v, 1)], v) for name, v in whole.items()})
 
 
@@ -123,6 +130,7 @@ def arrays_of(data: xr.Dataset) -> Arrays:
 def write_models(path: Path, header: xr.Dataset, models: Iterable[Model]) -> None:
     """Write models, a part at a time, under a header of the grid's coordinates and attributes."""
     write_netcdf(header.assign_attrs(format_version=np.int32(FORMAT_VERSION)), path)
+    chunk = min(math.prod(header.sizes.values()), CELLS_PER_TILE)
     for number, model in enumerate(models):
         facts = {name: asdict(getattr(model, name)) for name in ("season", "target", "settings")}
         parts = [arrays_of(model.cells)] if isinstance(model.cells, xr.Dataset) else model.cells
@@ -131,22 +139,25 @@ def write_models(path: Path, header: xr.Dataset, models: Iterable[Model]) -> Non
             group.facts = json.dumps(facts | {"lead": model.lead, "labels": model.labels})
             shared, cells = group.createGroup("shared"), group.createGroup("cells")
             for name, values in model.shared.items():
-                _created(shared, name, values, [])[...] = values
+                _created(shared, name, values, 0)[...] = values
             count = cells.createDimension("cell", None)
-            for part in parts:
+            remaining = iter(parts)
+            while several := list(islice(remaining, _PARTS_AT_ONCE)):
                 start = len(count)
-                for name, values in part.items():
+                for name, values in _concatenated(several).items():
                     if name not in cells.variables:
-                        _created(cells, name, values, ["cell"])
+                        _created(cells, name, values, chunk)
                     if values.size:
                         cells[name][start : start + len(values)] = values
 
 
-def _created(group: Any, name: str, values: Array, leading: list[str]) -> Any:
+def _created(group: Any, name: str, values: Array, chunk: int) -> Any:
+    """A variable for `values`, whose first axis is the cell if it has a `chunk` of cells."""
+    leading = ["cell"] if chunk else []
     dims, shape = _dims(name, values, len(leading)), values.shape[len(leading) :]
     for dim, size in zip(dims, shape, strict=True):
         group.createDimension(dim, size)
-    chunks = [256, *(max(size, 1) for size in shape)] if leading else None
+    chunks = [chunk, *(max(size, 1) for size in shape)] if leading else None
     is_bool = values.dtype == bool
     variable = group.createVariable(
         name, "i1" if is_bool else values.dtype, [*leading, *dims], chunksizes=chunks

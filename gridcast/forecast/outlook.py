@@ -75,7 +75,7 @@ def scenario_ranks(frame: Frame, cases: Cases, shared: Arrays, state: Arrays) ->
     hold `NEAR_YEARS`, which no rank reaches.
     """
     fitted = signals(frame, cases, shared, state, frame.near, Settings(models=())).means
-    surprise = outcomes(cases, part(state, "scaling"), frame.near) - fitted["regression"]
+    surprise = outcomes(cases, part(state, "scaling"), frame.near) - fitted["trend"]
     ranks = np.full((NEAR_YEARS, len(surprise)), NEAR_YEARS, np.uint8)
     ranks[: len(frame.near)] = np.nan_to_num(surprise).argsort(kind="stable").argsort().T
     return ranks

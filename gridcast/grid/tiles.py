@@ -38,30 +38,27 @@ class Tile:
 @dataclass(frozen=True)
 class Tiling:
     sizes: dict[str, int]
-    side: int
+    chunks: dict[str, int]
     """Cells along each axis of a whole tile."""
 
     @classmethod
     def of(cls, data: xr.Dataset | xr.DataArray, cells: int) -> Self:
-        """Tiles of about `cells` cells."""
-        dims = space_dims(data)
-        return cls({dim: data.sizes[dim] for dim in dims}, round(cells ** (1 / len(dims))))
+        """Tiles of at most about `cells` cells, and as equal as can be."""
+        sizes = {dim: data.sizes[dim] for dim in space_dims(data)}
+        side = round(cells ** (1 / len(sizes)))
+        return cls(sizes, {dim: math.ceil(n / math.ceil(n / side)) for dim, n in sizes.items()})
 
     @property
     def layout(self) -> tuple[int, ...]:
         """The number of tiles along each axis."""
-        return tuple(-(-size // self.side) for size in self.sizes.values())
-
-    @property
-    def chunks(self) -> dict[str, int]:
-        return {dim: min(self.side, size) for dim, size in self.sizes.items()}
+        return tuple(math.ceil(size / self.chunks[dim]) for dim, size in self.sizes.items())
 
     @property
     def tiles(self) -> list[Tile]:
         """Every tile, row by row."""
         parts = [
-            [slice(start, min(start + self.side, size)) for start in range(0, size, self.side)]
-            for size in self.sizes.values()
+            [slice(start, min(start + side, size)) for start in range(0, size, side)]
+            for size, side in zip(self.sizes.values(), self.chunks.values(), strict=True)
         ]
         return [
             Tile(dict(zip(self.sizes, window, strict=True)), tuple(self.sizes.values()))

@@ -34,10 +34,6 @@ def window_of(data: xr.Dataset, run: Run) -> dict[str, slice]:
     return {dim: slice(start, start + 1) for dim, start in starts.items()}
 
 
-def chunks_of(job: Job) -> dict[str, int]:
-    return Tiling.of(job.like, CELLS_PER_TILE).chunks | {"season": 1, "lead": 1}
-
-
 def _scored_years(plan: Plan) -> Array:
     return np.concatenate([fold.test for fold in plan.folds])
 
@@ -101,7 +97,10 @@ def write_hindcast_file(
     header, tables, selected = _header(job, years), [], {}
     tasks = [one for run in plans for one in _tasks(job, run, plans[run], fitted[run], years)]
     results = compute_each(tasks, "Writing the hindcast")
-    with tile_writer(path, header, chunks_of(job)) as writer, closing(results):
+    tiling = Tiling.of(job.like, CELLS_PER_TILE)
+    chunks = tiling.chunks | {"season": 1, "lead": 1}
+    # Probabilities hardly compress, and packing them would keep every worker waiting.
+    with tile_writer(path, header, chunks, packed=False) as writer, closing(results):
         for number, (run, plan) in enumerate(plans.items()):
             zones, counts = ZoneSums(len(job.region.zones)), np.zeros(())
             for (tile, _), (maps, rows, sums, own) in zip(plan.posed.tiles, results, strict=False):
@@ -114,7 +113,7 @@ def write_hindcast_file(
             selected[str(number)] = counts
             tables.append(_rows(job, run, plan, zones.sums))
         with xr.open_dataset(observed, engine="netcdf4") as whole:
-            for tile in Tiling.of(job.like, CELLS_PER_TILE).tiles:
+            for tile in tiling.tiles:
                 part = whole[["observed", "scored", "weight"]].isel(tile.window).sel(year=years)
                 writer.write({name: values.variable for name, values in part.items()}, tile.window)
     return pd.concat(tables), selected

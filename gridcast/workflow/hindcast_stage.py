@@ -11,9 +11,11 @@ import xarray as xr
 
 from gridcast.folds import Fold
 from gridcast.forecast.frame import NEAR_YEARS
+from gridcast.forecast.layout import CELLS_PER_TILE
 from gridcast.forecast.outlook import hindcast_cells
 from gridcast.forecast.target import Run
 from gridcast.grid.tasks import task
+from gridcast.grid.tiles import Tiling
 from gridcast.io.results import tile_writer
 from gridcast.io.text import read_result_table, write_table
 from gridcast.verification.area import verify_area
@@ -21,7 +23,7 @@ from gridcast.verification.verify import skill_table, verify
 from gridcast.workflow.areas import part_of
 from gridcast.workflow.fits import Plan, fit_all
 from gridcast.workflow.folder import WORK, Folder
-from gridcast.workflow.hindcast_file import chunks_of, window_of, write_hindcast_file
+from gridcast.workflow.hindcast_file import window_of, write_hindcast_file
 from gridcast.workflow.job import Job
 from gridcast.workflow.parallel import compute_each
 from gridcast.workflow.problems import Posed, load_problem
@@ -68,7 +70,8 @@ def _write_skill(job: Job, hindcast: Path, path: Path) -> pd.DataFrame:
     with ExitStack() as stack:
         whole = stack.enter_context(xr.open_dataset(hindcast, engine="netcdf4"))
         windows = [window_of(whole, run) for run in job.runs]
-        tasks = [task(_verified, whole.isel(window), chunks_of(job)) for window in windows]
+        chunks = {dim: 2 * n for dim, n in Tiling.of(job.like, CELLS_PER_TILE).chunks.items()}
+        tasks = [task(_verified, whole.isel(window), chunks) for window in windows]
         for window, skill in zip(windows, compute_each(tasks, "Verifying", 1), strict=True):
             if writer is None:
                 axes = skill.coords.to_dataset().drop_vars(list(window)).assign_attrs(skill.attrs)

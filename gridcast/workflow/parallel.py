@@ -1,13 +1,17 @@
 """Where tasks run: local threads or processes, a dask scheduler, or a batch queue."""
 
+import multiprocessing
 import os
 import signal
 import sys
 import threading
 import time
+from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
-from concurrent.futures import Executor, ThreadPoolExecutor
+from concurrent.futures import Executor
 from contextlib import ExitStack, contextmanager
+from functools import partial
+from itertools import islice
 from typing import Any
 
 import dask
@@ -88,9 +92,13 @@ def _processes(count: int) -> Iterator[None]:
     """Processes that open no port, and need no `if __name__` guard in the caller's script."""
     import loky
 
-    one_thread = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
-    pool = loky.ProcessPoolExecutor(count, initializer=_start_worker, env=one_thread)
-    pool.submit(int)  # starts them now, while this process reads the inputs
+    # Forking spares each worker its imports, but is safe only from a process with one thread.
+    if sys.platform == "linux" and threading.active_count() == 1:
+        start = multiprocessing.get_context("fork")
+    else:
+        start = None
+    pool = loky.ProcessPoolExecutor(count, context=start, initializer=_start_worker)
+    pool.submit(int)  # starts them now, before this process opens or locks any file
     try:
         with dask.config.set(scheduler=pool, num_workers=count, chunksize=1):
             yield
@@ -113,12 +121,10 @@ def _start_worker() -> None:
 
     threading.Thread(target=leave_with_parent, daemon=True).start()
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent answers Ctrl-C, once
+    # loky would take the libraries that a worker imports later for a leak, and replace it.
+    sys.modules["loky.process_executor"].__dict__["_MAX_MEMORY_LEAK_SIZE"] = sys.maxsize
+    threadpool_limits(1)
     xr.set_options(use_numbagg=False)
-
-
-def in_this_process() -> bool:
-    """Whether tasks run on threads here."""
-    return dask.config.get("scheduler", "threads") == "threads"
 
 
 @contextmanager
@@ -176,18 +182,22 @@ def compute_each(
     No task runs in this process while the caller has a result, so the caller may use libraries
     that are not thread-safe, such as HDF5.
     """
-    client = _client()
+    client, pool = _client(), dask.config.get("scheduler", None)
     workers = sum(client.nthreads().values()) if client else dask.config.get("num_workers", 1)
     size = min(a_worker * max(workers, 1), _MOST_AT_ONCE)
-    batches = [tasks[start : start + size] for start in range(0, len(tasks), size)]
-    with progress(label, len(tasks)) as advance, ThreadPoolExecutor(1) as ahead:
-        if in_this_process():
-            for batch in batches:
-                yield from _computed(batch, advance)
+    with progress(label, len(tasks)) as advance:
+        if not client and not isinstance(pool, Executor):
+            for start in range(0, len(tasks), size):
+                yield from _computed(tasks[start : start + size], advance)
             return
-        results: Sequence[Any] = ()
-        for batch in batches:
-            coming = ahead.submit(_computed, batch, advance)
-            yield from results
-            results = coming.result()
-        yield from results
+        futures = map(client.compute if client else partial(pool.submit, _alone), tasks)
+        running = deque(islice(futures, size))
+        while running:
+            result = running.popleft().result()
+            running.extend(islice(futures, 1))
+            advance()
+            yield result
+
+
+def _alone(task: Any) -> Any:
+    return task.compute(scheduler="synchronous")

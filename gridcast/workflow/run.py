@@ -2,8 +2,10 @@
 
 import logging
 import os
+from contextlib import ExitStack
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import dask
 import xarray as xr
@@ -14,6 +16,7 @@ from gridcast.forecast.predictors import Predictor
 from gridcast.forecast.target import Run
 from gridcast.products.publish import publish
 from gridcast.study.load import load_study
+from gridcast.study.schema import Study
 from gridcast.workflow.archive import archive_bulletin, archive_forecast, previous_issue
 from gridcast.workflow.cube import Cube
 from gridcast.workflow.folder import Folder
@@ -61,24 +64,32 @@ def run(
         raise GridcastError(f"'{stage}' is not a stage. {suggest(str(stage), STAGES)}")
     last = stage or "bulletin"
     loaded = load_study(os.fspath(study))
+    wanted = STAGES[: STAGES.index(last) + 1]
+
+    def attempt() -> None:
+        with ExitStack() as stack:
+            if workers is not None and not scheduler:
+                stack.enter_context(parallel(workers))
+            job = _checked_job(loaded, last, offline)
+            folder = stack.enter_context(Folder(Path(out)).locked())
+            folder.check_free(name for one in wanted for name in _FILES[one])
+            job.size.check_disk(folder.path)
+            if scheduler or workers is None:  # a queue is asked for jobs only once all is in order
+                stack.enter_context(parallel(None, scheduler, loaded.cluster))
+            _Runner(job, folder, wanted, retrain=stage is None).run()
+
+    try:
+        attempt()
+    except LostWorkerError:
+        log.warning("A worker was killed. Carrying on with new ones.")
+        attempt()
+    return Outcome(Path(out).expanduser())
+
+
+def _checked_job(study: Study, stage: Any, offline: bool) -> Job:
     with dask.config.set(scheduler="threads"), xr.set_options(use_numbagg=False):
-        inputs = load_inputs(loaded, offline, "forecast" if last == "bulletin" else last)  # type: ignore[arg-type]
-        job = Job(loaded, inputs, last)
-    with Folder(Path(out)).locked() as folder:
-        wanted = STAGES[: STAGES.index(last) + 1]
-        folder.check_free(name for one in wanted for name in _FILES[one])
-        job.size.check_disk(folder.path)
-
-        def attempt() -> None:
-            with parallel(workers, scheduler, loaded.cluster):
-                _Runner(job, folder, wanted, retrain=stage is None).run()
-
-        try:
-            attempt()
-        except LostWorkerError:
-            log.warning("A worker was killed. Carrying on with new ones.")
-            attempt()
-    return Outcome(folder.path)
+        inputs = load_inputs(study, offline, "forecast" if stage == "bulletin" else stage)
+        return Job(study, inputs, stage)
 
 
 class _Runner:

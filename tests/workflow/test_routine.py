@@ -190,7 +190,7 @@ def test_local_processes_that_lose_one_give_the_same_numbers(finished, tmp_path,
     def kill_a_worker():
         wait_for(tmp_path, ".gridcast/hindcast/[!.]*.npz")
         children = multiprocessing.active_children()
-        os.kill(next(one.pid for one in children if "Loky" in one.name), signal.SIGKILL)
+        os.kill(children[0].pid, signal.SIGKILL)
 
     threading.Thread(target=kill_a_worker, daemon=True).start()
     gridcast.run(finished / "study.toml", tmp_path, stage="forecast", workers=2)
