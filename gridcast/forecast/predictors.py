@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import xarray as xr
@@ -62,7 +62,8 @@ class Predictor:
             factor = math.ceil(math.sqrt(values.sizes["lat"] * values.sizes["lon"] / MOST_POINTS))
             if factor > 1:
                 boxes = {dim: min(factor, values.sizes[dim]) for dim in ("lat", "lon")}
-                values = values.coarsen(boxes, boundary="pad").mean(keep_attrs=True)  # type: ignore[attr-defined]
+                blocks: Any = values.coarsen(boxes, boundary="pad")
+                values = blocks.mean()
         order = [dim for dim in ("lat", "lon", *_TIME_DIMS) if dim in values.dims]
         values = values.transpose(..., *order).astype(np.float32).assign_attrs(self.values.attrs)
         return replace(self, values=values)
@@ -112,7 +113,7 @@ class Candidates:
     def presence(self) -> dict[str, Array]:
         """For each outside predictor, whether each year has any value."""
         return {
-            block.name: np.isfinite(self.values[block.rows]).any(axis=0)
+            block.name: np.isfinite(self.values[block.rows]).sum(axis=0) > 0
             for block in self.main_blocks()
             if block.kind != "regional"
         }

@@ -117,7 +117,7 @@ def _covering(centres: Array, low: float, high: float) -> Array:
     if inside.size or centres.size == 1:
         return inside
     distance = np.abs(centres - (low + high) / 2)
-    nearest = distance.argmin(keepdims=True)
+    nearest = np.array([distance.argmin()])
     return nearest[distance[nearest] <= (np.median(np.diff(centres)) + high - low) / 2]
 
 

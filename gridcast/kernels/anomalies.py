@@ -16,7 +16,7 @@ def _fit_lines(values: Array, times: Array, fewest: int, lines: Array) -> None:
     for row in range(values.shape[0]):
         count = sum_t = sum_tt = sum_x = sum_xx = sum_tx = 0.0
         for column in range(values.shape[1]):
-            x = np.float64(values[row, column])
+            x: float = np.float64(values[row, column])
             present = 1.0 if x == x else 0.0
             x = x if x == x else 0.0
             t = times[column] * present

@@ -7,6 +7,7 @@ call no library function, so that the compiler turns them into vector instructio
 import functools
 import math
 from statistics import NormalDist
+from typing import Any
 
 import numpy as np
 
@@ -29,7 +30,7 @@ _WIDEST_LOGIT = 7.0  # a little beyond the bound
 def _normal_score_polynomial() -> Array:
     """P such that the normal score of a logit y is y P(t), with t = 2 (y / 7)^2 - 1, to 1e-9."""
 
-    def ratio(t: Array) -> Array:
+    def ratio(t: Any) -> Any:
         logits = _WIDEST_LOGIT * np.sqrt((t + 1) / 2)
         return np.array([NormalDist().inv_cdf(1 / (1 + math.exp(-y))) / y for y in logits])
 

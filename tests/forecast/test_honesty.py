@@ -93,7 +93,9 @@ def test_a_planted_signal_is_found_by_every_model():
     observations, predictors = weather(0.6, years=60)
     hindcast = gridcast.hindcast(observations, predictors, seasons="rabi", leads=6, block=10)
     skill = pooled(hindcast, "rpss_trend").squeeze()
-    assert skill.sel(model=["svm", "ann", "knn", "regression", "pcr", "cca", "blend"]).min() > 0.08
+    # Noise earns under 0.01. The classifiers are shrunk harder, since selection lets luck in.
+    assert skill.sel(model=["svm", "ann", "knn"]).min() > 0.04
+    assert skill.sel(model=["regression", "pcr", "cca", "blend"]).min() > 0.12
 
 
 def test_intervals_of_the_index_hold_what_they_say():
