@@ -92,7 +92,7 @@ def forecast_cells(
     for name, present in problem.table.presence().items():
         if present.any() and not present[problem.table.years == year].any():
             raise GridcastError(
-                f"The predictor '{name}' has no value for the issue month "
+                f"The predictor '{name}' lacks values for the months up to the issue month "
                 f"{month_label(problem.season.issue(year, problem.lead))}. "
                 "Update it, give it a delay, choose an earlier issue month or leave it out."
             )

@@ -10,7 +10,7 @@ from gridcast.io.text import file_stem
 from gridcast.products import painting, scales, style
 from gridcast.products.ground import Ground
 from gridcast.products.results import Outlook
-from gridcast.products.sheet import INNER, MARGIN, Press
+from gridcast.products.sheet import INNER, MARGIN, Press, Sheet
 
 _MOST_FIELDS = 6
 _MOST_BARS = 16
@@ -21,14 +21,37 @@ _GAP = 0.12
 def draw_drivers(press: Press, outlook: Outlook) -> None:
     if not press.results.has_predictors(outlook):
         return
+    root, fields = _read(press, outlook)
+    _draw_selection(press, outlook, root)
+    title = f"{outlook.drawn_name}: where the predictors matter"
+    about = (
+        f"Each field up to the issue month, against the region's {press.results.index}, detrended"
+    )
+    scale = scales.correlation_scale("Correlation: what follows high values")
+    if fields:
+        sheet = _draw_fields(press, outlook, fields, "correlation", (title, about), scale)
+        press.print(f"{outlook.stem}-predictors", sheet)
+
+
+def draw_composites(press: Press, outlook: Outlook) -> None:
+    if not press.results.has_predictors(outlook):
+        return
+    title = f"{outlook.drawn_name}: what came before droughts"
+    about = "Each field up to the issue month, before the region's driest fifth of seasons"
+    if fields := _read(press, outlook)[1]:
+        scale = scales.anomaly_scale("Anomaly, in standard deviations")
+        sheet = _draw_fields(press, outlook, fields, "composite", (title, about), scale)
+        press.print(f"{outlook.stem}-composites", sheet)
+
+
+def _read(press: Press, outlook: Outlook) -> tuple[xr.Dataset, dict[str, xr.Dataset]]:
+    """The summary of all predictors, and those that are fields."""
     with xr.open_datatree(press.results.drivers(outlook), engine="netcdf4") as tree:
-        _draw_selection(press, outlook, tree.to_dataset())
         groups = {
-            node.attrs.get("predictor", name): node.to_dataset(inherit=False)
+            node.attrs.get("predictor", name): node.to_dataset(inherit=False).load()
             for name, node in tree.children.items()
         }
-        if fields := {name: data for name, data in groups.items() if _is_field(data)}:
-            _draw_fields(press, outlook, fields)
+        return tree.to_dataset().load(), {n: data for n, data in groups.items() if _is_field(data)}
 
 
 def _is_field(data: xr.Dataset) -> bool:
@@ -65,37 +88,42 @@ def _draw_selection(press: Press, outlook: Outlook, root: xr.Dataset) -> None:
     press.print(f"{outlook.stem}-selection", sheet)
 
 
-def _draw_fields(press: Press, outlook: Outlook, fields: dict[str, xr.Dataset]) -> None:
-    results = press.results
+def _draw_fields(
+    press: Press,
+    outlook: Outlook,
+    fields: dict[str, xr.Dataset],
+    measure: str,
+    headings: tuple[str, str],
+    scale: scales.Scale,
+) -> Sheet:
+    """Write each field's `measure` as a GeoTIFF, and draw those of the most chosen."""
+    title, subtitle = headings
     chosen = {name: np.nan_to_num(data["selected"].to_numpy()) for name, data in fields.items()}
     largest = max(shares.max() for shares in chosen.values())
     shown = sorted(fields, key=lambda name: -chosen[name].sum())[:_MOST_FIELDS]
-    panels = _panels({name: fields[name]["correlation"] for name in shown})
+    panels = _panels({name: fields[name][measure] for name in shown})
     body = max(down + height for _, (_, down, _, height) in panels.values())
-    title = f"{outlook.drawn_name}: where the predictors matter"
-    subtitle = f"Each field up to the issue month, against the region's {results.index}, detrended"
     notes = "Larger dots were chosen more often." if largest else ""
     if len(fields) > len(shown):
         notes += f" {len(shown)} of {len(fields)} fields are shown."
     notes += f" Coasts: {NATURAL_EARTH}."
     sheet = press.sheet(title, subtitle, body + painting.KEY_HEIGHT, notes)
-    scale = scales.correlation_scale("Correlation: what follows high values")
     for number, (name, (ground, box)) in enumerate(panels.items(), start=1):
         label = style.plain(name, f"Predictor {number}", 36)
         at = MARGIN + box[0], sheet.top + box[1] - 0.05
         sheet.write(*at, label, size=8, weight="bold", color=style.INK)
         ax = sheet.axes(*box, projection=painting.projection(ground))
-        _draw_field(ax, ground, fields[name], scale, largest)
+        _draw_field(ax, ground, fields[name], measure, scale, largest)
     key = sheet.axes(0, 0, INNER, body)
     key.set_axis_off()
     extras = {"Could be chance": "hatch", "Most chosen": "dot", "No data": scales.NO_DATA}
     if not largest:  # no model of this run selects
         del extras["Most chosen"]
     painting.paint_key(key, scale, extras)
-    press.print(f"{outlook.stem}-predictors", sheet)
     for name, data in fields.items():
-        stem = f"{outlook.stem}-correlation-{file_stem(name)}"
-        press.raster(stem, data["correlation"], f"{title}. Correlation of {name}", subtitle)
+        stem = f"{outlook.stem}-{measure}-{file_stem(name)}"
+        press.raster(stem, data[measure], f"{title}. {measure.title()} of {name}", subtitle)
+    return sheet
 
 
 def _panels(fields: dict[str, xr.DataArray]) -> dict[str, tuple[Ground, Box]]:
@@ -118,12 +146,12 @@ def _panels(fields: dict[str, xr.DataArray]) -> dict[str, tuple[Ground, Box]]:
 
 
 def _draw_field(
-    ax: Axes, ground: Ground, data: xr.Dataset, scale: scales.Scale, largest: float
+    ax: Axes, ground: Ground, data: xr.Dataset, measure: str, scale: scales.Scale, largest: float
 ) -> None:
-    correlation = ground.flat(data["correlation"])
-    coloured = np.abs(correlation) > min(np.abs(scale.edges))
-    doubtful = coloured & (ground.flat(data["correlation_significant"]) != 1)
-    degrees = painting.paint_map(ax, ground, scale.classes(correlation), scale, doubtful, False)
+    values = ground.flat(data[measure])
+    coloured = np.abs(values) > min(np.abs(scale.edges))
+    doubtful = coloured & (ground.flat(data[f"{measure}_significant"]) != 1)
+    degrees = painting.paint_map(ax, ground, scale.classes(values), scale, doubtful, False)
     shares = np.nan_to_num(ground.flat(data["selected"])) / (largest or 1)
     top = np.argsort(-shares)[: min(_MOST_DOTS, np.count_nonzero(shares > 0.05))]
     lon, lat = (axis[top] for axis in ground.points)

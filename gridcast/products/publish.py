@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 Spread = Callable[[Callable[[Any], Any], Sequence[Any]], Iterable[Any]]
 
-_PARTS = ("outlook", "record", "drivers", "skill")  # of each forecast, slowest first
+_PARTS = ("outlook", "record", "drivers", "composites", "skill")  # of each forecast, slowest first
 
 
 @dataclass(frozen=True)
@@ -77,6 +77,7 @@ def _draw(order: _Order, job: tuple[str, int]) -> tuple[list[Path], dict[str, Pi
         "outlook": (atlas.draw_outlook, atlas.draw_change),
         "record": (charts.draw_track_record,),
         "drivers": (drivers.draw_drivers,),
+        "composites": (drivers.draw_composites,),
         "skill": (atlas.draw_skill, charts.draw_history),
     }
     with _results(order) as results:

@@ -134,6 +134,12 @@ def correlation_scale(label: str = "Correlation") -> Scale:
     return diverging_scale(label, (0.15, 0.3, 0.5), dry_above=False)
 
 
+def anomaly_scale(label: str) -> Scale:
+    """Blue to red, since a predictor's anomaly is neither wet nor dry."""
+    colours = ("#2166ac", "#67a9cf", "#d1e5f0", NEUTRAL, "#fddbc7", "#ef8a62", "#b2182b")
+    return Scale(label, (-0.9, -0.6, -0.3, 0.3, 0.6, 0.9), colours, ("low", *[""] * 5, "high"))
+
+
 def any_scale(values: ArrayLike, label: str) -> Scale:
     """Round classes over the range of any other quantity."""
     from matplotlib import colormaps, colors, ticker

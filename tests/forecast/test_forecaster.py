@@ -60,7 +60,7 @@ def test_what_cannot_be_forecast_is_refused(fitted, records, tmp_path):
         ((observations, predictors, 2010), "learned from seasons up to rabi 2012"),
         ((observations, predictors, 2016), "needs observations up to 2016-01"),
         ((observations, {"ocean": predictors["ocean"]}), "fitted to the predictors"),
-        ((observations, ended), "'ocean' has no value for the issue month 2015-01"),
+        ((observations, ended), "'ocean' lacks values .* issue month 2015-01"),
         ((observations.isel(lat=[0]), predictors), "lat differs"),
         ((observations * 1.1, predictors), "do not give the index"),
     ]:
