@@ -1,5 +1,6 @@
 """The commands that run a study."""
 
+import gc
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -24,8 +25,13 @@ class Options:
 
 
 def _run(study: str | Path, options: Options, stage: str | None = None) -> None:
+    # The libraries' objects live until exit. Collecting among them only slows their import, and
+    # would make each forked worker copy them.
+    gc.disable()
     from gridcast.workflow.run import run
 
+    gc.freeze()
+    gc.enable()
     print(run(study, stage=stage, **asdict(options)))
 
 

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 from pyproj import CRS
+from scipy import sparse
 
 from gridcast.conventions import Array, variable_name
 from gridcast.forecast.explain import explain, row_totals
@@ -20,7 +21,8 @@ from gridcast.forecast.predictors import Predictor
 from gridcast.forecast.scenarios import or_worse
 from gridcast.forecast.settings import HEADLINE
 from gridcast.forecast.target import Run
-from gridcast.io.results import prepared, write_netcdf
+from gridcast.grid.tasks import task
+from gridcast.io.results import disk_errors, prepared, write_netcdf
 from gridcast.io.text import file_stem, write_table
 from gridcast.seasons import Season
 from gridcast.workflow.areas import ZoneSums, area_rows, forecast_sums, part_of
@@ -28,8 +30,9 @@ from gridcast.workflow.folder import Folder
 from gridcast.workflow.hindcast_stage import SELECTED
 from gridcast.workflow.job import Job
 from gridcast.workflow.model_stage import MODEL
+from gridcast.workflow.parallel import compute_all
 from gridcast.workflow.problems import Posed, load_cases, load_problem
-from gridcast.workflow.progress import progress
+from gridcast.workflow.region import Share
 from gridcast.workflow.sources import at
 from gridcast.workflow.store import load
 
@@ -42,78 +45,74 @@ def write_forecasts(
     job: Job, folder: Folder, posed: dict[Run, Posed], predictors: dict[str, Predictor], out: Path
 ) -> None:
     tree, models = read_models(folder.path / MODEL)
-    stored, tables = {(model.season, model.lead): model for model in models}, []
-    selections = load(folder.path / SELECTED)
-    with tree, progress("Forecasting", len(job.forecasts)) as advance:
+    stored, selections = {(m.season, m.lead): m for m in models}, load(folder.path / SELECTED)
+    with tree, at(job.study, "forecast"):
+        tasks = []
         for run, year in job.forecasts.items():
-            one, model, name = posed[run], stored[run], forecast_name(run[0], year)
-            with at(job.study, "forecast"):
-                found, sums, index, importance = _forecast(job, one, model, year)
-            header = job.header().assign_attrs(
-                season=run[0].name,
-                year=np.int32(year),
-                lead=np.int32(run[1]),
-                model=HEADLINE,
-                scheme=job.scheme.name,
-                trained_to=np.int32(model.last_year),
-            )
-            variables = _maps(job, found) | _track_record(folder, run)
-            write_netcdf(_with_maps(job, header, variables), out / "forecast" / name)
-            tables.append(
-                area_rows(
-                    sums,
-                    one.total,
-                    job.region.zones,
-                    job.settings.outputs,
-                    np.array([year]),
-                    job.settings.categories,
-                    season=run[0].name,
-                    lead=run[1],
-                    kind="forecast",
-                )
-            )
-            frame = frame_of(load_problem(one.problem), model.shared)
             selected = selections[str(list(posed).index(run))]
-            drivers = explain(frame, predictors, index, year, selected, importance)
-            drivers.attrs = header.attrs
-            (out / "drivers").mkdir(exist_ok=True)
-            drivers.map_over_datasets(prepared).to_netcdf(out / "drivers" / name)
-            advance()
+            weights = job.region.weights(run[0].name)
+            arguments = (posed[run], stored[run], year, weights, predictors, selected)
+            tasks.append(task(_forecast, *arguments))
+        results = compute_all(tasks, "Forecasting")
+    tables = []
+    for (run, year), (found, sums, drivers) in zip(job.forecasts.items(), results, strict=True):
+        (season, lead), name = run, forecast_name(run[0], year)
+        header = job.header().assign_attrs(
+            season=season.name,
+            year=np.int32(year),
+            lead=np.int32(lead),
+            model=HEADLINE,
+            scheme=job.scheme.name,
+            trained_to=np.int32(stored[run].last_year),
+        )
+        maps = _maps(job, found) | _track_record(folder, run)
+        write_netcdf(_with_maps(job, header, maps), out / "forecast" / name)
+        drivers.attrs = header.attrs
+        (out / "drivers").mkdir(exist_ok=True)
+        with disk_errors(out / "drivers" / name):
+            drivers.map_over_datasets(prepared).to_netcdf(out / "drivers" / name, engine="netcdf4")
+        axes = job.region.zones, job.settings.outputs, np.array([year]), job.settings.categories
+        tables.append(
+            area_rows(sums, posed[run].total, *axes, season=season.name, lead=lead, kind="forecast")
+        )
     write_table(pd.concat(tables), out / part_of("forecast"))
 
 
 def _forecast(
-    job: Job, posed: Posed, model: Model, year: int
-) -> tuple[Arrays, Arrays, Array, Array]:
-    """The forecast on the flattened grid, its zone sums, the region's index by year, and the
-    network's importance by row of the pool.
-    """
+    posed: Posed,
+    model: Model,
+    year: int,
+    weights: sparse.csc_array,
+    predictors: dict[str, Predictor],
+    selected: Array,
+) -> tuple[Arrays, Arrays, xr.DataTree]:
+    """The forecast on the flattened grid, its zone sums, and its drivers."""
     assert isinstance(model.cells, xr.Dataset)
-    problem, names = load_problem(posed.problem), labels(job.settings)
+    problem, names = load_problem(posed.problem), labels(model.settings)
     found = {
-        name: np.full((*(len(names[dim]) for dim in dims), job.like.size), np.nan, np.float32)
+        name: np.full((*(len(names[dim]) for dim in dims), weights.shape[1]), np.nan, np.float32)
         for name, dims in FORECAST_DIMS.items()
     }
-    sums, pool_size = ZoneSums(len(job.region.zones)), len(pool_owners(problem.table))
-    weight = job.region.whole(model.season.name) * posed.scored
+    zones, pool_size = ZoneSums(weights.shape[0]), len(pool_owners(problem.table))
+    weight = weights[[0]].toarray()[0] * posed.scored
     index, importance = np.zeros((2, len(problem.table.years))), np.zeros(pool_size + 1)
     for tile, path in posed.tiles:
         cases, own = load_cases(path), own_part(model.cells, tile.cells).load()
-        forecast = forecast_cells(problem, cases, model.shared, own, year, job.settings)
+        forecast = forecast_cells(problem, cases, model.shared, own, year, model.settings)
         for name, values in forecast.items():
             found[name][..., cases.cell] = values
         state, scored = arrays_of(own), posed.scored[cases.cell]
-        share = job.region.share(model.season.name, cases.cell)
+        share = Share.of(weights, cases.cell)
         probability = np.where(scored, forecast["probability"][:, None], np.nan)
-        sums.add(share.rows, forecast_sums(probability, [state["ranks"].T], share))
-        index += weight[cases.cell] @ np.array(
-            [np.nan_to_num(cases.index), np.isfinite(cases.index)]
-        )
+        zones.add(share.rows, forecast_sums(probability, [state["ranks"].T], share))
+        known = np.isfinite(cases.index)
+        index += weight[cases.cell] @ np.array([np.nan_to_num(cases.index), known])
         if network := part(state, "learners.ann"):
-            importance += row_totals(
-                state["learners.rows"][scored], pool_size, garson(network)[scored]
-            )
-    return found, sums.sums, index[0] / np.where(index[1] > 0, index[1], np.nan), importance
+            rows = state["learners.rows"][scored]
+            importance += row_totals(rows, pool_size, garson(network)[scored])
+    regional = index[0] / np.where(index[1] > 0, index[1], np.nan)
+    frame = frame_of(problem, model.shared)
+    return found, zones.sums, explain(frame, predictors, regional, year, selected, importance)
 
 
 def _maps(job: Job, found: Arrays) -> dict[str, tuple[Array, dict[str, Any]]]:

@@ -1,5 +1,6 @@
 """Where tasks run: local threads or processes, a dask scheduler, or a batch queue."""
 
+import importlib
 import multiprocessing
 import os
 import signal
@@ -160,6 +161,18 @@ def _computed(tasks: Sequence[Any], advance: Callable[[], None]) -> Sequence[Any
     keys = {one.key for one in tasks}
     with Callback(posttask=lambda key, *_: advance() if key in keys else None):
         return dask.compute(*tasks, optimize_graph=False)
+
+
+def preload(*modules: str) -> None:
+    """Have the local processes, if there are any, import what they will need while they wait."""
+    if isinstance(pool := dask.config.get("scheduler", None), Executor):
+        for _ in range(dask.config.get("num_workers")):
+            pool.submit(_imported, modules)
+
+
+def _imported(modules: tuple[str, ...]) -> None:
+    for module in modules:
+        importlib.import_module(module)
 
 
 def map_in_processes(function: Callable[[Any], Any], items: Iterable[Any]) -> Iterable[Any]:

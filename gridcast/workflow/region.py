@@ -26,6 +26,12 @@ class Share:
     rows: Array
     weights: sparse.csr_array
 
+    @classmethod
+    def of(cls, weights: sparse.csc_array, cells: Array) -> Self:
+        own = weights[:, cells]
+        rows = np.union1d([0], own.indices)
+        return cls(rows, own.tocsr()[rows])
+
 
 @dataclass(frozen=True)
 class Region:
@@ -59,9 +65,7 @@ class Region:
         return self._weights.get(season, self._weights[None])
 
     def share(self, season: str | None, cells: Array) -> Share:
-        own = self.weights(season)[:, cells]
-        rows = np.union1d([0], own.indices)
-        return Share(rows, own.tocsr()[rows])
+        return Share.of(self.weights(season), cells)
 
     def whole(self, season: str | None) -> Array:
         """Each cell's weight in the whole region."""

@@ -28,7 +28,7 @@ from gridcast.workflow.job import STAGES, Job
 from gridcast.workflow.manifest import write_manifest
 from gridcast.workflow.model_stage import MODEL, reusable, write_model
 from gridcast.workflow.outcome import Outcome
-from gridcast.workflow.parallel import LostWorkerError, map_in_processes, parallel
+from gridcast.workflow.parallel import LostWorkerError, map_in_processes, parallel, preload
 from gridcast.workflow.problems import Posed, load_problem, pose, read_predictors
 from gridcast.workflow.progress import progress
 from gridcast.workflow.revisions import noted, revisions
@@ -70,6 +70,7 @@ def run(
         with ExitStack() as stack:
             if workers is not None and not scheduler:
                 stack.enter_context(parallel(workers))
+                preload(*["gridcast.products.atlas"] * (last == "bulletin"), "dask.array")
             job = _checked_job(loaded, last, offline)
             folder = stack.enter_context(Folder(Path(out)).locked())
             folder.check_free(name for one in wanted for name in _FILES[one])
