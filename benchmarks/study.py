@@ -4,7 +4,7 @@
 
 speed    a default study of about 1,440 cells, against the scikit-learn loop that it replaces
 scaling  the same at ten times the cells
-workers  the same on one worker and on two
+workers  the same, and at four times the cells, on one worker and on two
 globe    the index on a global 0.5 degree grid of 75 years
 start    --help, and the first run's compilation
 """
@@ -119,10 +119,12 @@ def scaling(folder: Path) -> None:
 
 
 def workers(folder: Path) -> None:
-    # The best of three, taken in turn, since a shared machine's speed drifts.
-    trials = [national.__wrapped__(folder, NATIONAL_DEGREES, "--workers", n)[0] for n in "121212"]
-    one, two = (min(trials[first::2], key=lambda cost: cost.wall) for first in (0, 1))
-    print(f"one worker: {one}\ntwo workers: {two}\n{one.wall / two.wall:.2f}x as fast")
+    # The best of several, taken in turn, since a shared machine's speed drifts.
+    for degrees, repeats in ((NATIONAL_DEGREES, 3), (NATIONAL_DEGREES / 2, 1)):
+        trials = [national.__wrapped__(folder, degrees, "--workers", n)[0] for n in "12" * repeats]
+        one, two = (min(trials[first::2], key=lambda cost: cost.wall) for first in (0, 1))
+        print(f"{degrees} degrees\n  one worker: {one}\n  two workers: {two}")
+        print(f"  {one.wall / two.wall:.2f}x as fast", flush=True)
 
 
 _GLOBE = """

@@ -40,7 +40,7 @@ class Cases:
     nonnegative: bool
     """Whether totals, like rain, cannot fall below zero."""
     standard: bool
-    """Whether the whole season is unobserved, so that the index itself is the normal score."""
+    """Whether the index itself is the normal score: a normal index, with no month observed."""
 
     def take(self, rows: Array) -> Self:
         return replace(self, **{name: getattr(self, name)[rows] for name in _BY_CELL})

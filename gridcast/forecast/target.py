@@ -10,6 +10,7 @@ from gridcast.conventions import FEWEST_YEARS, Array, month_numbers, space_dims
 from gridcast.forecast.cases import RECENT_WINDOWS, Cases
 from gridcast.forecast.predictors import coordinate_by_point, window_sums
 from gridcast.indices.definitions import index_named
+from gridcast.indices.fitting import distribution_for
 from gridcast.indices.flags import FLAG_DTYPE, Flag
 from gridcast.indices.table import (
     amount_at,
@@ -75,6 +76,13 @@ class Target:
     seasonal_totals: bool = False
     """Whether the observations hold one total a year, stamped on its season's last month."""
 
+    @property
+    def is_normal(self) -> bool:
+        """Whether the index is standard normal by construction. EDI keeps the skew of rain."""
+        if self.index == READY_MADE:
+            return False
+        return distribution_for(index_named(self.index), self.distribution) != "z-score"
+
     def scale(self, season: Season) -> int:
         """How many monthly values make up the season's index."""
         return 1 if self.seasonal_totals or self.index == READY_MADE else season.length
@@ -126,7 +134,7 @@ class Target:
                 lat=lat,
                 lon=lon,
                 nonnegative=rain is not None and index_named(self.index).never_negative,
-                standard=rain is not None and not seen,
+                standard=self.is_normal and not seen,
             )
             found[season, lead] = cases.take(np.flatnonzero(np.isfinite(cases.index).any(axis=1)))
         return found

@@ -95,6 +95,17 @@ def test_esp_is_the_observed_months_plus_other_years_remainders():
     np.testing.assert_allclose(ours, (members <= limits).mean(axis=0), atol=0.08)
 
 
+def test_edi_is_not_taken_for_a_normal_index():
+    rain = weather(years=60, shape=(5, 5), together=0)[0]["precipitation"]
+    rain = rain.copy(data=rain.to_numpy() ** 2 / 100)
+    options = {"seasons": "rabi", "leads": 6, "block": 20, "models": ()}
+    hindcast = gridcast.hindcast(rain, index="edi", **options)
+    happened = (hindcast["observed"].to_numpy() <= -1).mean()
+    said = 1 - np.nanmean(hindcast["probability"].sel(model="blend", category="none"))
+    assert happened < 0.1
+    assert said == pytest.approx(happened, abs=0.03)
+
+
 def test_bad_cells_are_blank_and_stop_nothing(records):
     observations = records[0].copy(deep=True)
     rain = observations["precipitation"]
