@@ -95,7 +95,8 @@ class Press:
             left = max(style.text_width(name, 7) for name in maps.place_labels(ground.names)) + 0.1
             key = sheet.axes(0, 0, INNER, height)
             key.set_axis_off()
-            maps.draw_layer(sheet.axes(left, 0, INNER - left, height), ground, layer, key)
+            width = INNER - left - 0.1  # room for half of the last tick label
+            maps.draw_layer(sheet.axes(left, 0, width, height), ground, layer, key)
         else:
             height = INNER * ground.aspect
             sheet = self.sheet(title, subtitle, height + painting.KEY_HEIGHT + 0.02, notes)
