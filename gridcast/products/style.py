@@ -3,7 +3,6 @@
 import unicodedata
 from collections.abc import Mapping
 from functools import cache, lru_cache
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,8 +12,6 @@ from matplotlib.colors import LinearSegmentedColormap, to_hex
 from matplotlib.figure import Figure
 from matplotlib.font_manager import FontProperties
 from matplotlib.textpath import text_to_path
-
-from gridcast.io.atomic import atomic
 
 INK = "#1f2933"
 MUTED = "#5b6670"
@@ -158,15 +155,6 @@ def wrapped(text: str, width: float, size: float, bold: bool = False) -> list[st
             lines[-1] += f" {word}"
             used += needed
     return lines
-
-
-def save_figure(figure: Figure, path: Path, synthetic: bool = False) -> Path:
-    """Write a PNG, PDF or SVG file atomically; `synthetic` says so across the top."""
-    if synthetic:
-        figure.suptitle(SYNTHETIC, color=ALERT, size=TEXT_SIZE, weight="bold")
-    with atomic(path) as partial:
-        figure.savefig(partial, dpi=DOTS_PER_INCH)
-    return path
 
 
 @cache
