@@ -26,6 +26,7 @@ from gridcast.forecast.model import (
     remembered,
     write_models,
 )
+from gridcast.forecast.predictors import how_read
 from gridcast.forecast.problem import Problem
 from gridcast.forecast.settings import Settings
 from gridcast.forecast.target import season_years
@@ -86,7 +87,7 @@ class Forecaster:
         shared, parts = dask.compute(shared, parts)
         cells = joined(part for part in parts if part)
         self._model = Model(
-            *run.run, target, settings, shared, cells, {"predictors": list(outside)}
+            *run.run, target, settings, shared, cells, {"predictors": how_read(outside)}
         )
         self._header = space_coordinates(data)
         self._header.attrs["synthetic"] = data.attrs.get("synthetic", "no")
@@ -108,7 +109,7 @@ class Forecaster:
         outside = question.as_predictors(predictors)
         years = season_years(data, self.season, ahead=self.lead)
         year = int(years[-1]) if year is None else year
-        self._check(data, list(outside), year, int(years[-1]))
+        self._check(data, how_read(outside), year, int(years[-1]))
         years = np.arange(min(years[0], model.shared["frame.train"][0]), year + 1)
         run = Tiled(
             data, outside, model.target, (self.season, self.lead), years, self.settings.levels
@@ -145,7 +146,7 @@ class Forecaster:
         coords = {dim: values for dim, values in names.items() if dim in result.dims}
         return run.finished(result.assign_coords(coords).assign_attrs(attrs))
 
-    def _check(self, data: xr.Dataset, predictors: list[str], year: int, latest: int) -> None:
+    def _check(self, data: xr.Dataset, predictors: dict[str, Any], year: int, latest: int) -> None:
         model, name = self._fitted(), self.season.name
         if year <= model.last_year:
             raise GridcastError(

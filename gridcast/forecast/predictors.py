@@ -222,6 +222,18 @@ def reduced_predictors(given: Mapping[str, Predictor | xr.DataArray]) -> dict[st
     return found
 
 
+def how_read(predictors: Mapping[str, Predictor]) -> dict[str, dict[str, Any]]:
+    """How each predictor is read, as JSON. A fitted model holds only for the same reading."""
+    return {
+        name: {
+            "delay": int(p.delay),
+            "windows": sorted(map(int, set(p.windows))),
+            "patterns": p.patterns,
+        }
+        for name, p in predictors.items()
+    }
+
+
 def count_candidates(predictors: Iterable[Predictor]) -> int:
     """How many candidates the `reduced` predictors give. Refuses more than the limit."""
     count = sum(p.points.size * (1 if p.is_dynamical else len(p.windows)) for p in predictors)

@@ -56,10 +56,12 @@ def test_a_model_of_format_1_still_gives_its_forecast():
 def test_what_cannot_be_forecast_is_refused(fitted, records, tmp_path):
     observations, predictors = records
     ended = predictors | {"ocean": predictors["ocean"].sel(time=slice("2014-06"))}
+    late = predictors | {"ocean": gridcast.Predictor(predictors["ocean"], delay=2)}
     for arguments, message in [
         ((observations, predictors, 2010), "learned from seasons up to rabi 2012"),
         ((observations, predictors, 2016), "needs observations up to 2016-01"),
         ((observations, {"ocean": predictors["ocean"]}), "fitted to the predictors"),
+        ((observations, late), "fitted to the predictors .*'delay': 0.* not .*'delay': 2"),
         ((observations, ended), "'ocean' lacks values .* issue month 2015-01"),
         ((observations.isel(lat=[0]), predictors), "lat differs"),
         ((observations * 1.1, predictors), "do not give the index"),
