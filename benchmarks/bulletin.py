@@ -20,12 +20,12 @@ from matplotlib.figure import Figure
 
 import gridcast
 from benchmarks.timing import cpu_seconds
+from gridcast.demo.synthetic import write_demo
 from gridcast.grid.shapes import Zones, bundled, load_boundary, write_shapes
 from gridcast.grid.zones import zone_weights
 from gridcast.products.maps import plot_map
 from gridcast.products.results import Results
 from gridcast.products.style import DOTS_PER_INCH
-from gridcast.workflow.synthetic import write_demo
 
 PAKISTAN = load_boundary("pakistan")
 RESOLUTION = 0.24  # a little over the 1,437 cells of the national grid

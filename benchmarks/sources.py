@@ -13,8 +13,8 @@ import xarray as xr
 from benchmarks.timing import cpu_seconds
 from gridcast.conventions import month_stamps
 from gridcast.grid.continuation import continue_record
-from gridcast.io.cache import cached_path
-from gridcast.io.download import Downloader
+from gridcast.sources.cache import cached_path
+from gridcast.sources.download import Downloader
 
 URL = "https://provider.invalid/file.bin"
 SERVER = """

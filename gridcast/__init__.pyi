@@ -1,4 +1,5 @@
 from .conventions import Categories as Categories
+from .demo.synthetic import write_demo as write_demo
 from .errors import GridcastError as GridcastError
 from .estimators.table import make_estimator as make_estimator
 from .forecast.forecaster import Forecaster as Forecaster
@@ -51,4 +52,3 @@ from .verification.verify import verify as verify
 from .workflow.outcome import Outcome as Outcome
 from .workflow.reviewing import review as review
 from .workflow.run import run as run
-from .workflow.synthetic import write_demo as write_demo

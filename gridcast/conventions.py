@@ -1,5 +1,6 @@
 """Shared words: months, space and drought categories."""
 
+import datetime
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -50,6 +51,11 @@ def month_numbers(time: xr.DataArray) -> Array:
 def month_stamps(numbers: ArrayLike) -> Array:
     """The first day of each numbered month."""
     return (np.asarray(numbers) - 1970 * 12).astype("datetime64[M]").astype("datetime64[ns]")
+
+
+def this_month() -> int:
+    today = datetime.datetime.now(datetime.UTC)
+    return int(month_number(today.year, today.month))
 
 
 def month_label(number: int) -> str:

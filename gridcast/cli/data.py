@@ -30,7 +30,7 @@ def catalog(name: str | None = None, /) -> None:
     Args:
         name: A source or a ready study.
     """
-    from gridcast.study.catalog import find_entry, load_catalog, user_folders
+    from gridcast.sources.catalog import find_entry, load_catalog, user_folders
     from gridcast.study.load import load_study, ready_studies
     from gridcast.workflow.check import describe_entry, download, period
 
@@ -60,9 +60,9 @@ def fetch(study: str, /) -> None:
         study: A study file, or the name of a ready study.
     """
     from gridcast.io.cache import cache_folder
-    from gridcast.io.download import Downloader
+    from gridcast.sources.download import Downloader
+    from gridcast.sources.supply import fetch_supplies, find_supplies
     from gridcast.study.load import load_study
-    from gridcast.workflow.sources import fetch_supplies, find_supplies
 
     loaded = load_study(study)
     remote = {key: supply for key, supply in find_supplies(loaded).items() if supply.url}
@@ -95,11 +95,11 @@ def check(
         gauge_date_order: dmy or mdy, where the table's dates leave doubt.
     """
     from gridcast.io.open import open_data
+    from gridcast.sources.supply import find_supplies
     from gridcast.study.load import load_study
     from gridcast.workflow.check import describe_downloads, describe_gauges, describe_inputs
     from gridcast.workflow.inputs import load_inputs
     from gridcast.workflow.job import Job
-    from gridcast.workflow.sources import find_supplies
 
     loaded = load_study(study)
     supplies = find_supplies(loaded).values()

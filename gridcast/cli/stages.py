@@ -45,7 +45,7 @@ def demo(*, options: Options, small: Switch = False, resolution: float | None = 
     resolution
         The grid's spacing in degrees. Default: 0.5.
     """
-    from gridcast.workflow.demo import demo_study
+    from gridcast.demo.inputs import demo_study
 
     _run(demo_study(options.out, small, resolution), options)
 

@@ -1,5 +1,7 @@
 """The tables and keys of a study file. docs/study.md describes each."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, get_args
 
@@ -293,3 +295,12 @@ class Study(Section):
                 "or remove the table."
             )
         return self
+
+
+@contextmanager
+def at(study: Study, key: str) -> Iterator[None]:
+    """Put the study file and the key before any complaint."""
+    try:
+        yield
+    except GridcastError as error:
+        raise GridcastError(f"{study.path}, at {key}: {error}") from error.__cause__

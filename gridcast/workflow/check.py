@@ -6,15 +6,15 @@ from pathlib import Path
 import numpy as np
 import xarray as xr
 
-from gridcast.conventions import month_in_words, month_label
+from gridcast.conventions import month_in_words, month_label, this_month
 from gridcast.errors import GridcastError
 from gridcast.seasons import Season
-from gridcast.study.catalog import Entry
+from gridcast.sources.catalog import Entry
+from gridcast.sources.records import Record
+from gridcast.sources.supply import Supply
 from gridcast.study.schema import Study
 from gridcast.workflow.gauges import DRY_SHARE, FEWEST_SEASONS, compare_gauges
 from gridcast.workflow.inputs import Inputs
-from gridcast.workflow.records import Record
-from gridcast.workflow.sources import Supply, this_month
 
 Facts = list[tuple[str, str]]
 

@@ -25,6 +25,7 @@ from gridcast.grid.tasks import task
 from gridcast.io.results import disk_errors, prepared, write_netcdf
 from gridcast.io.text import file_stem, write_table
 from gridcast.seasons import Season
+from gridcast.study.schema import at
 from gridcast.workflow.areas import ZoneSums, area_rows, forecast_sums, part_of
 from gridcast.workflow.folder import Folder
 from gridcast.workflow.hindcast_stage import SELECTED
@@ -33,7 +34,6 @@ from gridcast.workflow.model_stage import MODEL
 from gridcast.workflow.parallel import compute_all
 from gridcast.workflow.problems import Posed, load_cases, load_problem
 from gridcast.workflow.region import Share
-from gridcast.workflow.sources import at
 from gridcast.workflow.store import load
 
 

@@ -18,6 +18,7 @@ from gridcast.grid.tasks import task
 from gridcast.grid.tiles import Tiling
 from gridcast.io.results import tile_writer
 from gridcast.io.text import read_result_table, write_table
+from gridcast.study.schema import at
 from gridcast.verification.area import verify_area
 from gridcast.verification.verify import skill_table, verify
 from gridcast.workflow.areas import part_of
@@ -27,7 +28,6 @@ from gridcast.workflow.hindcast_file import window_of, write_hindcast_file
 from gridcast.workflow.job import Job
 from gridcast.workflow.parallel import compute_each
 from gridcast.workflow.problems import Posed, load_problem
-from gridcast.workflow.sources import at
 from gridcast.workflow.store import save
 
 SELECTED = Path(WORK) / "selected.npz"

@@ -25,14 +25,14 @@ from gridcast.grid.shapes import (
     load_boundary,
     load_zones,
 )
-from gridcast.io.download import Downloader
 from gridcast.io.fingerprint import fingerprint
 from gridcast.seasons import Season
-from gridcast.study.schema import PredictorSource, Study
-from gridcast.workflow import freshness
+from gridcast.sources import freshness
+from gridcast.sources.download import Downloader
+from gridcast.sources.records import Record
+from gridcast.sources.supply import Supply, fetch_supplies, find_supplies
+from gridcast.study.schema import PredictorSource, Study, at
 from gridcast.workflow.observed import Observed, load_observed
-from gridcast.workflow.records import Record
-from gridcast.workflow.sources import Supply, at, fetch_supplies, find_supplies
 
 log = logging.getLogger(__name__)
 

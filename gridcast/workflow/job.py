@@ -20,11 +20,10 @@ from gridcast.indices.definitions import index_named
 from gridcast.indices.evapotranspiration import choose_pet_method
 from gridcast.indices.fitting import distribution_for
 from gridcast.seasons import Season
-from gridcast.study.schema import Study
+from gridcast.study.schema import Study, at
 from gridcast.workflow.inputs import Inputs
 from gridcast.workflow.region import Region
 from gridcast.workflow.size import MOST_GRID_CELLS, Size
-from gridcast.workflow.sources import at
 from gridcast.workflow.store import code_digest, digest, versions
 
 STAGES = ("index", "hindcast", "forecast", "bulletin")

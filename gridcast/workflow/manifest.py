@@ -8,14 +8,13 @@ from typing import Any
 
 import xarray as xr
 
-from gridcast.conventions import month_label
+from gridcast.conventions import month_label, this_month
 from gridcast.forecast.settings import HEADLINE
 from gridcast.indices.flags import count_flags
 from gridcast.workflow.areas import part_of
 from gridcast.workflow.folder import Folder
 from gridcast.workflow.forecast_stage import forecast_name
 from gridcast.workflow.job import Job
-from gridcast.workflow.sources import this_month
 from gridcast.workflow.store import versions
 
 FORMAT_VERSION = 1

@@ -12,11 +12,11 @@ from gridcast.forecast.predictors import how_read
 from gridcast.forecast.problem import Problem
 from gridcast.forecast.settings import Settings
 from gridcast.forecast.target import Run
+from gridcast.study.schema import at
 from gridcast.workflow.fits import Plan, fit_all
 from gridcast.workflow.folder import Folder
 from gridcast.workflow.job import Job
 from gridcast.workflow.problems import Posed, cases_digest, load_cases, load_problem
-from gridcast.workflow.sources import at
 from gridcast.workflow.store import digest, load
 
 log = logging.getLogger(__name__)

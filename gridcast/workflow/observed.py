@@ -5,13 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 import xarray as xr
 
-from gridcast.conventions import FEWEST_YEARS, month_in_words, month_stamps
+from gridcast.conventions import FEWEST_YEARS, month_in_words, month_stamps, this_month
 from gridcast.errors import GridcastError
 from gridcast.grid.boxes import Box
-from gridcast.study.schema import Study
+from gridcast.sources.records import Record
+from gridcast.sources.supply import Supply
+from gridcast.study.schema import Study, at
 from gridcast.workflow.observed_cells import ObservationReader, Years
-from gridcast.workflow.records import Record
-from gridcast.workflow.sources import Supply, at, this_month
 
 NORMAL_PERIOD = (1991, 2020)
 _STALE_AFTER = 3  # months

@@ -9,9 +9,9 @@ from gridcast.grid.boxes import Box, cell_edges, cut_box
 from gridcast.grid.continuation import continue_record
 from gridcast.grid.regrid import regrid
 from gridcast.io.open import open_static
-from gridcast.study.schema import Study
-from gridcast.workflow.records import Record
-from gridcast.workflow.sources import Supply, at
+from gridcast.sources.records import Record
+from gridcast.sources.supply import Supply
+from gridcast.study.schema import Study, at
 
 _MARGIN = 3.0
 """Degrees read around a region, which takes in every cell that touches it on grids up to 6."""

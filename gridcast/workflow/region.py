@@ -12,9 +12,8 @@ from gridcast.conventions import Array, space_dims
 from gridcast.grid.regrid import regrid
 from gridcast.grid.zones import cell_mask, zone_weights
 from gridcast.io.open import open_static
-from gridcast.study.schema import Study
+from gridcast.study.schema import Study, at
 from gridcast.workflow.inputs import Inputs
-from gridcast.workflow.sources import at
 
 _POLYGON_FILES = (".geojson", ".json", ".shp", ".gpkg", ".zip")
 

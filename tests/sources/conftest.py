@@ -3,7 +3,7 @@ import pytest
 import xarray as xr
 
 from gridcast.conventions import month_stamps, parse_month
-from gridcast.io import download
+from gridcast.sources import download
 from gridcast.study.load import load_study
 from gridcast.workflow.inputs import load_inputs
 from tests.sources.providers import Server

@@ -11,10 +11,9 @@ import eccodes
 import numpy as np
 import xarray as xr
 
-from gridcast.conventions import month_number, month_stamps
-from gridcast.study.catalog import load_catalog
-from gridcast.workflow.sources import this_month
-from gridcast.workflow.synthetic_climate import SyntheticClimate
+from gridcast.conventions import month_number, month_stamps, this_month
+from gridcast.demo.climate import SyntheticClimate
+from gridcast.sources.catalog import load_catalog
 
 ERROR_PAGE = b"\n<!DOCTYPE html><html><body>The service is down for maintenance.</body></html>"
 

@@ -3,13 +3,13 @@ import pytest
 import xarray as xr
 
 from gridcast.cli import main
-from gridcast.conventions import month_number
+from gridcast.conventions import month_number, this_month
 from gridcast.errors import GridcastError
 from gridcast.io.open import open_data
 from gridcast.io.units import QUANTITIES, parse_units
-from gridcast.study.catalog import load_catalog
+from gridcast.sources.catalog import load_catalog
+from gridcast.sources.supply import find_supplies
 from gridcast.study.load import load_study, ready_studies
-from gridcast.workflow.sources import find_supplies, this_month
 from tests.sources.providers import psl_file
 
 OWN = 'title = "Ours"\nlicence = "Ours"\ncitation = "Us"\n'

@@ -5,9 +5,9 @@ import xarray as xr
 
 from gridcast.cli import main
 from gridcast.seasons import DEFAULT_SEASONS
+from gridcast.sources.supply import find_supplies
 from gridcast.study.load import load_study
 from gridcast.workflow.gauges import compare_gauges
-from gridcast.workflow.sources import find_supplies
 
 
 @pytest.fixture

@@ -7,13 +7,14 @@ import xarray as xr
 
 from gridcast.conventions import month_number, month_numbers
 from gridcast.errors import GridcastError
-from gridcast.io import download
-from gridcast.io.cache import cache_folder, cached_path
-from gridcast.io.download import Downloader
-from gridcast.io.download_grib import GribField, fetch_field
-from gridcast.study.catalog import load_catalog
+from gridcast.io.cache import cache_folder
+from gridcast.sources import download
+from gridcast.sources.cache import cached_path
+from gridcast.sources.catalog import load_catalog
+from gridcast.sources.download import Downloader
+from gridcast.sources.grib import GribField, fetch_field
+from gridcast.sources.supply import find_supplies
 from gridcast.study.load import load_study
-from gridcast.workflow.sources import find_supplies
 from tests.sources.providers import Core
 
 URL = "https://provider.invalid/data/rain.bin"

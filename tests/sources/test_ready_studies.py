@@ -7,13 +7,12 @@ import pytest
 import xarray as xr
 
 from gridcast.cli import main
-from gridcast.conventions import month_label, month_number, month_numbers
+from gridcast.conventions import month_label, month_number, month_numbers, this_month
 from gridcast.errors import GridcastError
-from gridcast.io import download
-from gridcast.study.catalog import load_catalog
+from gridcast.sources import download
+from gridcast.sources.catalog import load_catalog
 from gridcast.study.load import load_study
 from gridcast.workflow.inputs import load_inputs
-from gridcast.workflow.sources import this_month
 from tests.sources.providers import historical_files, live_files
 
 

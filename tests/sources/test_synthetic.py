@@ -2,11 +2,11 @@ import numpy as np
 import pytest
 import xarray as xr
 
+from gridcast.demo.climate import SyntheticClimate
+from gridcast.demo.synthetic import write_demo
 from gridcast.errors import GridcastError
 from gridcast.study.load import load_study
 from gridcast.workflow.inputs import load_inputs
-from gridcast.workflow.synthetic import write_demo
-from gridcast.workflow.synthetic_climate import SyntheticClimate
 
 
 def test_the_demo_is_seeded_and_marked_synthetic(tmp_path):

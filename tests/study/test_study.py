@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 from gridcast.conventions import Categories, month_number
 from gridcast.errors import GridcastError
+from gridcast.sources.catalog import Entry
 from gridcast.study import schema
-from gridcast.study.catalog import Entry
 from gridcast.study.load import load_study
 from gridcast.study.tables import Table
 

@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
+from gridcast.demo.synthetic import write_demo
 from gridcast.workflow.folder import Folder
 from gridcast.workflow.progress import progress
 from gridcast.workflow.store import code_digest, digest
-from gridcast.workflow.synthetic import write_demo
 
 INPUTS = "synthetic-inputs"
 

@@ -8,7 +8,7 @@ import xarray as xr
 
 from gridcast.conventions import Array, month_label, month_numbers, space_dims
 from gridcast.errors import GridcastError
-from gridcast.workflow.sources import Supply
+from gridcast.sources.supply import Supply
 
 
 @dataclass

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from gridcast.conventions import FEWEST_YEARS, month_in_words, month_label
 from gridcast.errors import GridcastError
 from gridcast.seasons import Season
-from gridcast.workflow.records import Record
+from gridcast.sources.records import Record
 
 MONTHS_LATE = 2
 """How far a predictor may run behind its stated delay before it counts as having ended."""

@@ -9,10 +9,10 @@ import shapely
 import xarray as xr
 
 from gridcast.conventions import Array, month_number, month_stamps
+from gridcast.demo.climate import SyntheticClimate
 from gridcast.errors import GridcastError
 from gridcast.grid.shapes import bundled, load_boundary
 from gridcast.io.atomic import atomic
-from gridcast.workflow.synthetic_climate import SyntheticClimate
 
 LAST_MONTH = month_number(2025, 10)
 FINEST, COARSEST = 0.02, 4.0

@@ -1,42 +1,26 @@
 """From a study's sources to open data: the catalog's settings, the download, and the reader."""
 
 import datetime
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import xarray as xr
 
-from gridcast.conventions import month_label, month_number
+from gridcast.conventions import month_label, month_number, this_month
 from gridcast.errors import GridcastError, suggest
 from gridcast.grid.boxes import Box
-from gridcast.io.cache import cached_path
-from gridcast.io.download import AbsentError, Downloader
-from gridcast.io.download_grib import GribField, fetch_field
 from gridcast.io.files import find_files
 from gridcast.io.open import open_data
-from gridcast.study.catalog import Entry, find_entry, load_catalog
-from gridcast.study.schema import Source, Study
+from gridcast.sources.cache import cached_path
+from gridcast.sources.catalog import Entry, find_entry, load_catalog
+from gridcast.sources.download import AbsentError, Downloader
+from gridcast.sources.grib import GribField, fetch_field
+from gridcast.study.schema import Source, Study, at
 
 _READER_KEYS = {"season", "start", "places", "sheet", "date_order", "missing"}
 _MONTHS_TO_SETTLE = 4
 """A file is taken as final once it has been fetched this long after its last month."""
-
-
-def this_month() -> int:
-    today = datetime.datetime.now(datetime.UTC)
-    return int(month_number(today.year, today.month))
-
-
-@contextmanager
-def at(study: Study, key: str) -> Iterator[None]:
-    """Put the study file and the key before any complaint."""
-    try:
-        yield
-    except GridcastError as error:
-        raise GridcastError(f"{study.path}, at {key}: {error}") from error.__cause__
 
 
 @dataclass

@@ -20,7 +20,8 @@ from rich.console import Console
 from rich.progress import DownloadColumn, Progress, TransferSpeedColumn
 
 from gridcast.errors import GridcastError
-from gridcast.io.cache import beside, cache_folder, cached_path, recall, remember
+from gridcast.io.cache import cache_folder
+from gridcast.sources.cache import beside, cached_path, recall, remember
 
 log = logging.getLogger(__name__)
 

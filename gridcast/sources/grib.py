@@ -14,8 +14,8 @@ from rich.progress import MofNCompleteColumn
 from gridcast.conventions import month_label, month_numbers, month_stamps, parse_month
 from gridcast.errors import GridcastError, require, suggest
 from gridcast.io.atomic import atomic
-from gridcast.io.cache import cached_path
-from gridcast.io.download import AbsentError, Downloader, DownloadError, progress_bar
+from gridcast.sources.cache import cached_path
+from gridcast.sources.download import AbsentError, Downloader, DownloadError, progress_bar
 
 log = logging.getLogger(__name__)
 
