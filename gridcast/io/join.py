@@ -19,6 +19,8 @@ def join_files(files: Mapping[Path, xr.DataArray], request: Request) -> xr.DataA
     pieces, names = list(files.values()), [path.name for path in files]
     if len(pieces) > 1 and _are_stations(pieces):
         pieces = [_side_by_side(files)]
+    if all("lead" in piece.dims for piece in pieces):
+        pieces = _on_common_axes(pieces)
     first = pieces[0]
     dims = [dim for dim in ORDER if dim in first.dims]
     axis = dims[0]
@@ -57,6 +59,17 @@ def join_files(files: Mapping[Path, xr.DataArray], request: Request) -> xr.DataA
     else:
         values = joined([piece.variable for piece in pieces], dims, order)
     return xr.DataArray(values, coords, name=first.name).assign_attrs(first.attrs)
+
+
+def _on_common_axes(runs: list[xr.DataArray]) -> list[xr.DataArray]:
+    """Hindcasts often have fewer members or leads than the forecast; what they lack is missing."""
+    for dim in ("lead", "member"):
+        if all(dim in run.dims for run in runs):
+            every = np.unique(np.concatenate([run[dim] for run in runs]))
+            runs = [
+                run if len(run[dim]) == len(every) else run.reindex({dim: every}) for run in runs
+            ]
+    return runs
 
 
 def _are_stations(pieces: list[xr.DataArray]) -> bool:

@@ -33,6 +33,7 @@ class _Message:
     member: int
     start: np.datetime64
     end: np.datetime64
+    seasonal: bool
     grid: str
     offset: int
     attrs: dict[str, str]
@@ -111,8 +112,10 @@ def _describe(eccodes: Any, handle: Any) -> _Message:
         kind=f"{levels}{'' if levels.startswith('isobaric') else f'{level:g}'}_{step}",
         level=level / 100 if levels == "isobaricInPa" else level,
         member=get("number", int, 0),
-        start=moment(date, time),
+        # A lagged ensemble's members start on many days, and are indexed by the nominal start.
+        start=moment(get("indexingDate", int, 0) or date, get("indexingTime", int, time)),
         end=moment(get("validityDate", int, date), get("validityTime", int, time)),
+        seasonal=get("stream", str, "") in ("msmm", "mmsa"),
         grid=grid,
         offset=get("offset", int),
         attrs={"units": get("units"), "long_name": get("name"), "GRIB_stepType": step},
@@ -136,7 +139,7 @@ def _one_field(messages: list[_Message], request: Request) -> list[_Message]:
 def _time_labels(messages: list[_Message]) -> dict[str, Array]:
     start, end = np.array([(message.start, message.end) for message in messages]).T
     days = (end - start) / np.timedelta64(1, "D")
-    if days.max() > 45:
+    if days.max() > 45 or messages[0].seasonal:
         leads = np.round(days / 30.44).astype(int) - 1
         return {"issue": stamps.from_datetimes(start), "lead": leads}
     # A mean over a day or a month is valid at its end, which may lie in the next month.

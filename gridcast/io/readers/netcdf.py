@@ -114,10 +114,13 @@ def _choose(
     for other, variable in variables.items():
         dims = variable.dims[:-1] if variable.dtype == "S1" else variable.dims
         names_places = variable.attrs.get("cf_role") == "timeseries_id" or other == "station_name"
+        if variable.size == 1 and axis_role(other, variable.attrs) == "issue":
+            dims = tuple(dim for dim in dims if dim in stored.dims)  # CPC's start stands apart
         if other == name or not set(dims) <= set(stored.dims):
             continue
         if names_places or other in (*stored.dims, "area") or _is_axis(other, variable):
             values = _coordinate_values(load(other), variable.attrs)
+            values = values if dims else values.reshape(())
             label = "place" if names_places and "place" not in variables else other
             coords[label] = xr.Variable(dims, values, _without(variable.attrs, _PACKING + _STALE))
     if "place" in coords and coords["place"].dims != ("place",):
@@ -156,7 +159,7 @@ def _is_axis(name: str, variable: xr.Variable) -> bool:
         return variable.ndim <= 2
     if role == "time":
         return variable.ndim == 0 or " since " in str(variable.attrs.get("units"))
-    return role is not None and variable.ndim <= (role == "place")
+    return role is not None and (variable.ndim <= (role == "place") or variable.size == 1)
 
 
 def _candidates(variables: Mapping[str, xr.Variable], request: Request) -> list[str]:

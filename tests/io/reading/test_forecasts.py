@@ -47,6 +47,44 @@ def test_a_file_for_each_start(saved, tmp_path):
     assert open_data(tmp_path / "*.nc")[:, :, 0, 0].values.tolist() == [[1, 1], [2, 2]]
 
 
+def cpc_run(start, leads):
+    """As CPC's NMME files: target months, and a start that is no axis of the values."""
+    since = {"units": "months since 1960-01-01 12:00:00"}
+    data = forecast("mm/s", target=("target", np.arange(start, start + leads, dtype="f4"), since))
+    run = (data / 86400).assign_attrs(data.attrs).to_dataset(name="fcst")
+    return run.assign_coords(initial_time=("initial_time", [np.float32(start)], since))
+
+
+def test_cpc_runs_of_several_starts_and_lengths(saved):
+    files = [saved(cpc_run(774, 3), "july.nc"), saved(cpc_run(769, 2), "february.nc")]
+    rain = open_data(files, quantity="precipitation")
+    assert_array_equal(rain.issue, pd.to_datetime(["2024-02-01", "2024-07-01"]))
+    assert rain.lead.values.tolist() == [0, 1, 2]
+    assert_allclose(rain[:, :, 0, 0], [[29, 31, np.nan], [31, 31, 30]], rtol=1e-6)
+
+
+@pytest.mark.parametrize("leads", [1, 2])
+def test_a_lagged_ensemble_is_dated_by_its_nominal_start(tmp_path, leads):
+    eccodes = pytest.importorskip("eccodes")
+    with (tmp_path / "lagged.grib").open("wb") as file:
+        for member, (day, early) in enumerate([(20151217, 15), (20160101, 0)]):
+            for month, days in enumerate([31, 60][:leads], start=1):
+                handle = eccodes.codes_grib_new_from_samples("regular_ll_sfc_grib1")
+                keys = {"localDefinitionNumber": 12, "stream": "msmm", "type": "fcmean"}
+                keys |= {"dataDate": day, "dataTime": 0, "indexingDate": 20160101}
+                keys |= {"indexingTime": 0, "number": member, "step": (days + early) * 24}
+                for key, value in keys.items():
+                    eccodes.codes_set(handle, key, value)
+                size = eccodes.codes_get_size(handle, "values")
+                eccodes.codes_set_values(handle, np.full(size, 10.0 * month + member))
+                eccodes.codes_write(handle, file)
+                eccodes.codes_release(handle)
+    data = open_data(tmp_path / "lagged.grib")
+    assert_array_equal(data.issue, pd.to_datetime(["2016-01-01"]))
+    assert data.lead.values.tolist() == [0, 1][:leads]
+    assert data[0, :, :, 0, 0].values.tolist() == [[10, 11], [20, 21]][:leads]
+
+
 def test_a_seasonal_lead_counts_to_the_last_month(saved):
     data = forecast("mm/day", S=NMME_STARTS, L=("L", [2.5], {"pointwidth": 3.0}))
     rain = open_data(saved(data), quantity="precipitation")

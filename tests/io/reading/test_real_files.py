@@ -100,3 +100,20 @@ def test_a_wide_table_matches_the_same_data_in_netcdf(real_data):
     table = open_data(real_data / "stations/Sub_Division_IMD_2017.csv", **RAIN)
     grid = open_data(real_data / "observations/india_subdivisions.nc", **RAIN)
     assert_allclose(table.sel(place=grid.place), grid, rtol=1e-6)
+
+
+def test_cpc_runs_of_two_starts(real_data):
+    rain = open_data(real_data / "formats/nmme/CFSv2*", **RAIN)
+    assert rain.issue.dt.strftime("%Y-%m").values.tolist() == ["2024-04", "2024-07"]
+    assert rain.lead.values.tolist() == list(range(9))
+    assert_allclose(rain.sel(issue="2024-07-01", lead=0, lat=30, lon=70), 16.9, atol=0.05)
+
+
+@pytest.mark.parametrize(
+    ("name", "starts"), [("*ukmo*", ["2016-01", "2016-02"]), ("ncep*", ["2021-09"])]
+)
+def test_lagged_copernicus_systems(real_data, name, starts):
+    heat = open_data(real_data / "formats/c3s" / name, **HEAT)
+    assert heat.issue.dt.strftime("%Y-%m").values.tolist() == starts
+    assert heat.lead.values.tolist() == [0, 1, 2]
+    assert heat.notnull().all()
