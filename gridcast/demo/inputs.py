@@ -14,6 +14,7 @@ def demo_study(out: Path, small: bool = False, resolution: float | None = None) 
     """Write the synthetic inputs into `out`, unless they are there, and return their study."""
     key = digest(code_digest(), small, resolution)
     with Folder(out).locked() as folder:
+        folder.set_aside_unrecorded([INPUTS])
         if not folder.is_current("demo", key):
             with progress("Making synthetic data", 1), folder.staged("demo", key) as staging:
                 write_demo(staging / INPUTS, small, resolution)

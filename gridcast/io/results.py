@@ -1,8 +1,13 @@
 """CF-compliant NetCDF results, written whole or a tile at a time."""
 
+import _thread
+import signal
+import threading
+import traceback
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
+from types import FrameType
 from typing import Any
 
 import netCDF4
@@ -57,6 +62,38 @@ def disk_errors(path: Path) -> Iterator[None]:
             f"{path.name} could not be written ({error}). If the disk is full, make room and run "
             "again: finished work is kept."
         ) from error
+
+
+@contextmanager
+def safe_interrupts() -> Iterator[None]:
+    """Hold Ctrl-C back while xarray is at a file.
+
+    Interrupted there, it can keep one of its locks, and then waits for ever to close the file.
+    """
+    if (
+        threading.current_thread() is not threading.main_thread()
+        or signal.getsignal(signal.SIGINT) is not signal.default_int_handler
+    ):
+        yield
+        return
+    retries: list[threading.Timer] = []
+
+    def interrupt(number: int, frame: FrameType | None) -> None:
+        modules = (one.f_globals.get("__name__", "") for one, _ in traceback.walk_stack(frame))
+        if not any(module.startswith("xarray.backends") for module in modules):
+            raise KeyboardInterrupt
+        retries.append(threading.Timer(0.01, _thread.interrupt_main))
+        retries[-1].start()
+
+    signal.signal(signal.SIGINT, interrupt)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        for retry in retries:
+            retry.cancel()
+    if retries:
+        raise KeyboardInterrupt
 
 
 class TileWriter:

@@ -16,6 +16,7 @@ from gridcast.study.values import (
     CategoryLimits,
     File,
     IndexLevel,
+    Line,
     Listed,
     Lower,
     Month,
@@ -228,12 +229,12 @@ class Cluster(Section):
     kind: Annotated[Literal["slurm", "pbs"], one_of(("slurm", "pbs"))]
     jobs: Annotated[Count, Field(le=1000)] = 2
     cores: Count = 8
-    memory: str = "16GB"
-    walltime: Text = "01:00:00"
-    queue: str | None = None
-    account: Text | None = None
-    interface: str | None = None
-    directives: Listed[str] = ()
+    memory: Line = "16GB"
+    walltime: Line = "01:00:00"
+    queue: Line | None = None
+    account: Line | None = None
+    interface: Line | None = None
+    directives: Listed[Line] = ()
     prologue: Annotated[
         tuple[str, ...], BeforeValidator(lambda lines: [lines] if isinstance(lines, str) else lines)
     ] = ()

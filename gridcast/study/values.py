@@ -37,6 +37,14 @@ def _as_typed(value: Any) -> Any:
 Text = Annotated[str, BeforeValidator(_as_typed)]
 """Text that TOML takes for a number, date or time when it is typed without quotes."""
 
+
+def _one_line(text: str) -> str:
+    if not text.isprintable():
+        raise GridcastError(f"{text!r} holds a line break or a control character. Remove it.")
+    return text
+
+
+Line = Annotated[Text, AfterValidator(_one_line)]
 Whole = Annotated[int, BeforeValidator(_not_boolean)]
 Number = Annotated[float, BeforeValidator(_not_boolean), Field(allow_inf_nan=False)]
 Lower = Annotated[str, AfterValidator(str.lower)]

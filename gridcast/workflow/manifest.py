@@ -1,8 +1,11 @@
 """run.json and area.csv, which describe a folder's results as a whole."""
 
+import csv
 import json
 import shutil
+from collections.abc import Iterator
 from datetime import date
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -18,28 +21,82 @@ from gridcast.workflow.job import Job
 from gridcast.workflow.store import versions
 
 FORMAT_VERSION = 1
+_FACTS_OF_THE_INDEX = ("index_to", "seasons", "cells", "flags", "bulletin")
+_CSV: dict[str, Any] = {"encoding": "utf-8", "newline": ""}
+
+
+def _rows(folder: Folder, stage: str) -> Iterator[list[str]]:
+    """The header of area.csv, and a stage's rows of it. Its own copy may have been deleted."""
+    part = folder.path / part_of(stage)
+    with (part if part.exists() else folder.path / "area.csv").open(**_CSV) as file:
+        rows = csv.reader(file)
+        yield (header := next(rows))
+        column, kind = header.index("kind"), {"index": "observed"}.get(stage, stage)
+        yield from (row for row in rows if row[column] == kind)
+
+
+def keeps_areas(folder: Folder, staging: Path, stage: str) -> bool:
+    """Whether a stage's new rows of area.csv include all its old ones."""
+    if not folder.owns("area.csv"):
+        return False
+    with (staging / part_of(stage)).open(**_CSV) as file:
+        return set(map(tuple, _rows(folder, stage))) <= set(map(tuple, csv.reader(file)))
+
+
+def continues(folder: Folder, staging: Path) -> bool:
+    """Whether a new index only adds to the folder's, so that what rests on that is still true."""
+    if not (folder.owns("index.nc") and keeps_areas(folder, staging, "index")):
+        return False
+    with (
+        xr.open_dataset(folder.path / "index.nc", engine="netcdf4") as old,
+        xr.open_dataset(staging / "index.nc", engine="netcdf4") as new,
+    ):
+        # The areas miss a revised month of a season that has not ended; any one scale shows it.
+        name = next((name for name in old if name in new), None)
+        spans = (slice(start, start + 24) for start in range(0, old.sizes["time"], 24))
+        return name is not None and all(
+            (before := old[name].isel(time=span)).identical(new[name].reindex(time=before["time"]))
+            for span in spans
+        )
 
 
 def write_manifest(
-    job: Job, folder: Folder, stages: list[str], notes: list[str], out: Path
+    job: Job, folder: Folder, current: list[str], notes: list[str], out: Path
 ) -> None:
-    """Describe the results of `stages`, which are those that match the study as it stands."""
-    with (out / "area.csv").open("wb") as whole:
-        for stage in stages:
-            with (folder.path / part_of(stage)).open("rb") as rows:
-                if stage != stages[0]:
-                    rows.readline()
-                shutil.copyfileobj(rows, whole)
+    """Describe the folder. The `current` stages match the study as it stands.
+
+    Later stages that an earlier run left, and nothing has made untrue, keep their own description.
+    """
+    before = folder.facts()
+    kept = [one for one in before.get("stages", ()) if one not in current and folder.holds(one)]
+    _write_areas(folder, [*current, *kept], out / "area.csv")
     bulletin = job.study.bulletin
     logo = bulletin.logo and shutil.copyfile(
         bulletin.logo, out / f"bulletin-logo{bulletin.logo.suffix}"
     )
-    facts = _facts(job, folder, stages) | {
+    facts = _facts(job, folder, current) | {
         "notes": [*job.inputs.notes, *notes],
         "bulletin": bulletin.model_dump() | {"logo": logo and logo.name},
     }
+    if kept:
+        renewed = [*_FACTS_OF_THE_INDEX, *["years"] * ("hindcast" in current)]
+        facts = before | {name: facts[name] for name in renewed}
+        facts["stages"] = [*current, *kept]
+        facts["forecasts"] = before["forecasts"] if "forecast" in kept else []
     text = json.dumps(facts, indent=1, ensure_ascii=False, default=str)
     (out / "run.json").write_text(text, encoding="utf-8")
+
+
+def _write_areas(folder: Folder, stages: list[str], path: Path) -> None:
+    with path.open("w", **_CSV) as whole:
+        for stage in stages:
+            skipped = int(stage != stages[0])
+            if (part := folder.path / part_of(stage)).exists():
+                with part.open(**_CSV) as lines:
+                    whole.writelines(islice(lines, skipped, None))
+            else:
+                rows = islice(_rows(folder, stage), skipped, None)
+                csv.writer(whole, lineterminator="\n").writerows(rows)
 
 
 def _facts(job: Job, folder: Folder, stages: list[str]) -> dict[str, Any]:
@@ -71,6 +128,7 @@ def _facts(job: Job, folder: Folder, stages: list[str]) -> dict[str, Any]:
         "pet_method": job.pet_method,
         "calibration": job.target.calibration,
         "issue": month_label(job.inputs.issue),
+        "index_to": month_label(job.inputs.issue),
         "scheme": job.scheme.name,
         "block": job.scheme.block,
         "gap": job.scheme.gap,

@@ -1,6 +1,5 @@
 """A finished run: a few sentences about it, and its files."""
 
-import json
 from functools import cached_property
 from html import escape
 from pathlib import Path
@@ -12,6 +11,7 @@ import xarray as xr
 from gridcast.conventions import WHOLE_REGION, month_in_words, parse_month
 from gridcast.errors import GridcastError, suggest
 from gridcast.io.text import read_result_table
+from gridcast.products.stored import read_run
 
 _SHOWN_FILES = {
     "index": ["index.nc", "area.csv"],
@@ -27,7 +27,7 @@ class Outcome:
         self.folder = Path(folder)
         if not (self.folder / "run.json").exists():
             raise GridcastError(f"{folder} holds no results. Give the --out folder of a run.")
-        self.facts: dict[str, Any] = json.loads((self.folder / "run.json").read_bytes())
+        self.facts = read_run(self.folder)
 
     def __fspath__(self) -> str:
         return str(self.folder)
@@ -62,6 +62,9 @@ class Outcome:
             + (f" (PET: {facts['pet_method']})" if facts["pet_method"] else "")
             + f"; data to {month_in_words(parse_month(facts['issue']))}.",
         ]
+        if facts.get("index_to", facts["issue"]) > facts["issue"]:
+            newest = month_in_words(parse_month(facts["index_to"]))
+            lines.append(f"The index alone has since been brought up to {newest}.")
         for season, counts in facts["flags"].items():
             if counts:
                 reasons = (f"{count} {name.replace('_', ' ')}" for name, count in counts.items())

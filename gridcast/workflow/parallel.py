@@ -3,6 +3,7 @@
 import importlib
 import multiprocessing
 import os
+import shlex
 import signal
 import sys
 import threading
@@ -45,9 +46,9 @@ def batch_cluster(cluster: Cluster, **options: Any) -> Any:
             cores=cluster.cores,
             processes=cluster.cores,
             memory=cluster.memory,
-            walltime=cluster.walltime,
-            queue=cluster.queue,
-            account=cluster.account,
+            walltime=shlex.quote(cluster.walltime),
+            queue=cluster.queue and shlex.quote(cluster.queue),
+            account=cluster.account and shlex.quote(cluster.account),
             interface=cluster.interface,
             job_extra_directives=list(cluster.directives),
             job_script_prologue=list(cluster.prologue),

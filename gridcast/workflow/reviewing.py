@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 from typing import Any
 
+from gridcast.io.results import safe_interrupts
 from gridcast.products.review import review as draw_review
 from gridcast.workflow.folder import Folder
 from gridcast.workflow.outcome import Outcome
@@ -18,6 +19,10 @@ def review(
     With a `study`, the index is first brought up to date; `options` are those of `run`.
     """
     outcome = run(study, out, stage="index", **options) if study else Outcome(Path(out))
-    with Folder(outcome.folder).locked() as folder, folder.staged("review", "") as staging:
+    with (
+        safe_interrupts(),
+        Folder(outcome.folder).locked() as folder,
+        folder.staged("review", "") as staging,
+    ):
         draw_review(folder.path, staging)
     return folder.path / "review"

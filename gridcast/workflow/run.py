@@ -2,8 +2,10 @@
 
 import logging
 import os
+from collections.abc import Sequence
 from contextlib import ExitStack
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +16,7 @@ from gridcast.conventions import month_label, month_numbers
 from gridcast.errors import GridcastError, suggest
 from gridcast.forecast.predictors import Predictor
 from gridcast.forecast.target import Run
+from gridcast.io.results import safe_interrupts
 from gridcast.products.publish import publish
 from gridcast.study.load import load_study
 from gridcast.study.schema import Study
@@ -25,7 +28,7 @@ from gridcast.workflow.hindcast_stage import write_hindcast
 from gridcast.workflow.index_stage import write_index
 from gridcast.workflow.inputs import load_inputs
 from gridcast.workflow.job import STAGES, Job
-from gridcast.workflow.manifest import write_manifest
+from gridcast.workflow.manifest import continues, keeps_areas, write_manifest
 from gridcast.workflow.model_stage import MODEL, reusable, write_model
 from gridcast.workflow.outcome import Outcome
 from gridcast.workflow.parallel import LostWorkerError, map_in_processes, parallel, preload
@@ -42,6 +45,10 @@ _FILES = {
     "forecast": [],
     "bulletin": ["bulletin.html"],
 }
+_OTHER_FILES = (
+    *("events.csv", "conditions.csv", "region.geojson", MODEL),
+    *("forecast", "drivers", "maps", "review"),
+)
 
 
 def run(
@@ -67,12 +74,13 @@ def run(
     wanted = STAGES[: STAGES.index(last) + 1]
 
     def attempt() -> None:
-        with ExitStack() as stack:
+        with safe_interrupts(), ExitStack() as stack:
             if workers is not None and not scheduler:
                 stack.enter_context(parallel(workers))
                 preload(*["gridcast.products.atlas"] * (last == "bulletin"), "dask.array")
             job = _checked_job(loaded, last, offline)
             folder = stack.enter_context(Folder(Path(out)).locked())
+            folder.set_aside_unrecorded(chain(*_FILES.values(), _OTHER_FILES))
             folder.check_free(name for one in wanted for name in _FILES[one])
             job.size.check_disk(folder.path)
             if scheduler or workers is None:  # a queue is asked for jobs only once all is in order
@@ -104,23 +112,52 @@ class _Runner:
     def run(self) -> None:
         job, folder = self.job, self.folder
         if not folder.is_current("index", job.key("index")):
-            with folder.staged("index", job.key("index")) as out:
+            with folder.staged("index", job.key("index"), self._outdated_by_index) as out:
                 write_index(job, self.cube, out)
+            self._describe("index")
         if "hindcast" in self.wanted and not self._is_current("hindcast"):
-            with folder.staged("hindcast", self._key("hindcast", bool(self.reused))) as out:
+            key = self._key("hindcast", bool(self.reused))
+            with folder.staged("hindcast", key, self._outdated_by_hindcast) as out:
                 write_hindcast(job, folder, self.posed, self.ends, out)
+            self._describe("index", "hindcast")
         if "forecast" in self.wanted:
             self._forecast()
-        stages = ["index", *filter(self._is_current, ("hindcast", "forecast"))]
-        if folder.key("hindcast") and "forecast" not in stages:
-            log.info("Files of the later stages in %s are from an earlier run.", folder.path)
-        with folder.staged("manifest", "") as out:
-            write_manifest(job, folder, stages, noted(self.history, self._identities), out)
+        self._describe(*self.wanted[:3])
         if "forecast" in self.wanted:
             filed = archive_forecast(folder)
         if "bulletin" in self.wanted:
             self._publish()
             archive_bulletin(folder, filed)
+
+    def _describe(self, *current: str) -> None:
+        """Bring run.json and area.csv into line, after each stage in case the next one fails."""
+        notes = noted(self.history, self._identities)
+        with self.folder.staged("manifest", "") as out:
+            write_manifest(self.job, self.folder, list(current), notes, out)
+
+    def _outdated_by_index(self, new: Path) -> Sequence[str]:
+        later = ("review", "bulletin", "forecast", "hindcast")
+        is_true = any(map(self.folder.holds, later)) and continues(self.folder, new)
+        return () if is_true else self._outdated(*later)
+
+    def _outdated_by_hindcast(self, new: Path) -> Sequence[str]:
+        keys = (self._key("forecast", reused) for reused in (False, True))
+        return () if self.folder.key("forecast") in keys else self._outdated("bulletin", "forecast")
+
+    def _outdated_by_forecast(self, new: Path) -> Sequence[str]:
+        is_same = self.folder.holds("forecast") and keeps_areas(self.folder, new, "forecast")
+        return () if is_same else self._outdated("bulletin")
+
+    def _outdated(self, *stages: str) -> Sequence[str]:
+        """Say which of the stages that are about to be removed this run will not make again."""
+        lost = [one for one in stages[::-1] if self.folder.holds(one) and one not in self.wanted]
+        if lost:
+            log.warning(
+                "Removing what no longer matches the study or its data: the %s. Issued forecasts "
+                "stay in archive/; `gridcast run` brings the rest up to date.",
+                ", the ".join(lost),
+            )
+        return stages
 
     def _key(self, stage: str, reused: bool) -> str:
         return self.job.key(stage, reused)
@@ -140,7 +177,8 @@ class _Runner:
             folder.check_free([MODEL])
             with folder.staged("model", job.key("model")) as out:
                 write_model(job, folder, self.posed, self.ends, out)
-        with folder.staged("forecast", self._key("forecast", bool(self.reused))) as out:
+        key = self._key("forecast", bool(self.reused))
+        with folder.staged("forecast", key, self._outdated_by_forecast) as out:
             write_forecasts(job, folder, self.posed, self.predictors, out)
 
     def _publish(self) -> None:
