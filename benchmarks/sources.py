@@ -13,8 +13,7 @@ import xarray as xr
 from benchmarks.timing import cpu_seconds
 from gridcast.conventions import month_stamps
 from gridcast.grid.continuation import continue_record
-from gridcast.sources.cache import cached_path
-from gridcast.sources.download import Downloader
+from gridcast.sources.download import Downloader, cached_path
 
 URL = "https://provider.invalid/file.bin"
 SERVER = """

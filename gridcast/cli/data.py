@@ -61,17 +61,18 @@ def fetch(study: str, /) -> None:
     """
     from gridcast.io.cache import cache_folder
     from gridcast.sources.download import Downloader
-    from gridcast.sources.supply import fetch_supplies, find_supplies
+    from gridcast.sources.fetch import fetch_all
+    from gridcast.sources.records import find_records
     from gridcast.study.load import load_study
 
     loaded = load_study(study)
-    remote = {key: supply for key, supply in find_supplies(loaded).items() if supply.url}
+    remote = [record for record in find_records(loaded).values() if record.source.url]
     if not remote:
         print("Every source of this study is local, so there is nothing to fetch.")
         return
     with Downloader(refresh=True) as downloader:
-        fetch_supplies(loaded, remote, downloader)
-    files = {file for supply in remote.values() for file in supply.files}
+        fetch_all(loaded, remote, downloader)
+    files = {file for record in remote for file in record.files}
     megabytes = sum(file.stat().st_size for file in files) / 1e6
     print(f"Up to date: {len(files)} files, {megabytes:,.0f} MB, in {cache_folder()}.")
 
@@ -95,16 +96,17 @@ def check(
         gauge_date_order: dmy or mdy, where the table's dates leave doubt.
     """
     from gridcast.io.open import open_data
-    from gridcast.sources.supply import find_supplies
+    from gridcast.sources.fetch import uncached
+    from gridcast.sources.records import find_records
     from gridcast.study.load import load_study
     from gridcast.workflow.check import describe_downloads, describe_gauges, describe_inputs
     from gridcast.workflow.inputs import load_inputs
     from gridcast.workflow.job import Job
 
     loaded = load_study(study)
-    supplies = find_supplies(loaded).values()
-    if any(supply.uncached() and not supply.is_sequel for supply in supplies):
-        _show(describe_downloads(supplies), ("Not downloaded yet", ""))
+    records = find_records(loaded).values()
+    if any(uncached(record) and not record.is_sequel for record in records):
+        _show(describe_downloads(records), ("Not downloaded yet", ""))
         print(f"\nThe keys are in order. Run `gridcast fetch {study}`, then check the data.")
         return
     inputs = load_inputs(loaded, offline=True)

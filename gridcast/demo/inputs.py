@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from gridcast.demo.synthetic import write_demo
+from gridcast.progress import progress
 from gridcast.workflow.folder import Folder
-from gridcast.workflow.progress import progress
 from gridcast.workflow.store import code_digest, digest
 
 INPUTS = "synthetic-inputs"

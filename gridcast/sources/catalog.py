@@ -3,37 +3,33 @@
 import os
 import re
 from pathlib import Path
-from typing import Annotated, Self, get_args
+from typing import Annotated, Self
 
 import platformdirs
 from pydantic import Field, model_validator
 
 from gridcast.errors import GridcastError, suggest
 from gridcast.study.load import CATALOGS
-from gridcast.study.schema import Count, OceanIndex
-from gridcast.study.tables import Table, read_toml
-from gridcast.study.values import File, Listed, Lower, Number, Several, YearMonth, one_of
+from gridcast.study.schema import Count, Observed, PredictorSource
+from gridcast.study.tables import read_toml
+from gridcast.study.values import Listed, Lower, Number, YearMonth
 
 SHARED = "common"
 """The table whose keys hold for every entry of its file."""
 
 
-class Entry(Table):
-    """One variable of one data set. Without a url or a path it is a recipe for local files."""
+class Entry(Observed, PredictorSource):
+    """A source with its provider's facts. Without a url or a path it is a recipe for own files."""
 
     title: str
     licence: str
     citation: str
     url: str | None = None
-    path: Several[File] | None = None
-    variable: str | None = None
-    units: str | None = None
     first: YearMonth | None = None
     last: YearMonth | None = None
     successor: Lower | None = None
     size_mb: Annotated[Number, Field(gt=0)] | None = None
     levels: Listed[Number] = ()
-    compute: Annotated[OceanIndex, one_of(get_args(OceanIndex))] | None = None
     grib_level: str | None = None
     grib_timing: str = "^(?!.*(max|min))"
     coarsen: Count = 1
@@ -42,7 +38,7 @@ class Entry(Table):
     tried_live: bool = False
 
     @model_validator(mode="after")
-    def _can_be_fetched(self) -> Self:
+    def _located(self) -> Self:
         url = self.url or ""
         if url and not re.fullmatch(r"https?://\w[^/\s]*/([^{}\s]|\{year\}|\{month\})+", url):
             raise GridcastError(
@@ -57,6 +53,10 @@ class Entry(Table):
         except re.error as error:
             raise GridcastError(f"grib_timing is no regular expression: {error}.") from None
         return self
+
+    def address(self, month: int) -> str:
+        """The url of a month's file."""
+        return str(self.url).format(year=month // 12, month=f"{month % 12 + 1:02d}")
 
 
 def user_folders(beside: Path | None = None) -> list[Path]:

@@ -1,6 +1,8 @@
 """Fetching files into a shared cache. A file gets its cached name only once it is whole."""
 
 import gzip
+import hashlib
+import json
 import logging
 import os
 import re
@@ -8,55 +10,66 @@ import shutil
 import time
 import zlib
 from collections.abc import Callable
-from functools import partial
+from contextlib import suppress
+from copy import copy
 from pathlib import Path
-from time import sleep
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 from urllib.parse import urlsplit
 
 import requests
 from filelock import FileLock
-from rich.console import Console
-from rich.progress import DownloadColumn, Progress, TransferSpeedColumn
+from urllib3.exceptions import InvalidHeader
+from urllib3.util import Retry
 
 from gridcast.errors import GridcastError
+from gridcast.io.atomic import atomic
 from gridcast.io.cache import cache_folder
-from gridcast.sources.cache import beside, cached_path, recall, remember
+from gridcast.progress import progress
 
 log = logging.getLogger(__name__)
 
-PAUSES: tuple[float, ...] = (1, 2, 4, 8, 16, 32)
-"""Seconds between attempts. The count starts again whenever more of the file has arrived."""
-
-LONGEST_PAUSE = 120
+PATIENT = Retry(total=6, backoff_factor=1, retry_after_max=120)
+BRIEF = PATIENT.new(total=1)
 TIMEOUT = (15, 120)
 RECHECK_SECONDS = 6 * 3600
-_WEB_PAGE = "the server sent a web page in place of the data"
+WEB_PAGE = "the server sent a web page in place of the data"
 
 Result = TypeVar("Result")
 Verify = Callable[[Path], object]
 """Raises GridcastError unless a file holds the expected data."""
 
 
-class DownloadError(GridcastError):
-    """A file could not be had."""
+class UnavailableError(GridcastError):
+    """A provider has not supplied what is needed."""
 
 
-class AbsentError(DownloadError):
-    """The server says that there is no such file."""
+class AbsentError(UnavailableError):
+    """The server answers, and has no such data."""
 
 
-class _TransientError(Exception):
-    def __init__(self, cause: str, pause: float = 0) -> None:
-        super().__init__(cause)
-        self.pause = pause
+def cached_path(url: str) -> Path:
+    """Where an address is kept. Providers reuse file names, so the whole address counts."""
+    parts = urlsplit(url)
+    texts = (parts.netloc, Path(parts.path).name[-100:].removesuffix(".gz"))
+    host, name = (re.sub(r"[^\w.-]", "_", text).strip(".") or "file" for text in texts)
+    digest = hashlib.sha256(url.encode()).hexdigest()[:16]
+    return cache_folder() / "downloads" / host / digest / name
 
 
-def progress_bar(*columns: Any) -> Progress:
-    console = Console(stderr=True)
-    shown = console.is_terminal or console.is_jupyter
-    defaults = Progress.get_default_columns()
-    return Progress(*defaults, *columns, console=console, transient=True, disable=not shown)
+def _beside(path: Path, kind: str) -> Path:
+    """The hidden file that holds a cached file's lock, record or unfinished part."""
+    return path.with_name(f".{kind}-{path.name}")
+
+
+def _recall(path: Path) -> dict[str, Any]:
+    """When a file was last checked, and the server's marks of its version."""
+    record = _beside(path, "about")
+    return json.loads(record.read_bytes()) if path.exists() and record.exists() else {}
+
+
+def remember(path: Path, version: dict[str, Any]) -> None:
+    with atomic(_beside(path, "about")) as record:
+        record.write_text(json.dumps(version | {"checked": time.time()}))
 
 
 class Downloader:
@@ -71,14 +84,14 @@ class Downloader:
         self.offline = offline or setting not in ("", "0", "false", "no")
         self.refresh = refresh
         self.notes: list[str] = []
-        self._pauses = PAUSES
+        self._retry = PATIENT
         self._started = time.time()
         self._absent: dict[str, AbsentError] = {}
         self._unreachable: set[str] = set()
         self._session = requests.Session()
         self._session.headers.update({"User-Agent": "gridcast", "Accept-Encoding": "identity"})
 
-    def __enter__(self) -> "Downloader":
+    def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *details: object) -> None:
@@ -92,106 +105,94 @@ class Downloader:
         if url in self._absent:
             raise self._absent[url]
 
-        def transfer() -> None:
-            if path.exists() and self.is_current(path, settled):  # another process has just done it
-                return
-            try:
-                self._persist(url, partial(self._transfer, url, path, verify, quiet), path)
-            except AbsentError as error:
-                self._absent[url] = error
-                raise
+        def transfer(via: Downloader) -> None:
+            if not self.is_current(path, settled) or not path.exists():  # or another process did it
+                via._persist(url, lambda: via._transfer(url, path, verify, quiet))
 
         self.update(url, path, transfer)
         return path
 
-    def part(self, url: str, start: int, end: int | None, verify: Callable[[bytes], None]) -> bytes:
+    def part(self, url: str, start: int, end: int | None) -> bytes:
         """The bytes from `start` up to `end`, or to the end of the file."""
 
         def attempt() -> bytes:
             wanted = f"bytes={start}-{'' if end is None else end - 1}"
             with self._get(url, {"Range": wanted}) as response:
+                if response.status_code == 416:
+                    return b""
                 if _offset(response) != start:
-                    raise _TransientError("the server did not send the byte range asked for")
-                content = response.content
-            try:
-                verify(content)
-            except GridcastError as error:
-                raise _TransientError(str(error)) from None
-            return content
+                    raise requests.HTTPError("the server did not send the byte range asked for")
+                return response.content
 
         return self._persist(url, attempt)
 
     def is_current(self, path: Path, settled: float = float("inf")) -> bool:
         recently = self._started - (0 if self.refresh else RECHECK_SECONDS)
-        return bool(recall(path).get("checked", 0) >= min(settled, recently))
+        return bool(_recall(path).get("checked", 0) >= min(settled, recently))
 
-    def mark_current(self, path: Path) -> None:
-        remember(path, {})
-
-    def update(self, url: str, path: Path, work: Callable[[], None]) -> None:
+    def update(self, url: str, path: Path, work: Callable[["Downloader"], None]) -> None:
         """Work on a cached file under its lock. On failure an earlier copy serves, with a note."""
         if self.offline:
-            raise DownloadError(
+            raise UnavailableError(
                 f"{url} is not in the cache ({cache_folder()}), and this run is offline. Run "
                 "`gridcast fetch STUDY` on a connected machine, with the same GRIDCAST_CACHE."
             )
+        via = copy(self)
         if has_fallback := path.exists() and not self.refresh:
-            self._pauses = PAUSES[:1]  # a machine without a network should not wait for one
+            via._retry = BRIEF  # a machine without a network should not wait for one
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
-            with FileLock(beside(path, "lock")):
-                work()
-        except (DownloadError, OSError) as error:  # the cache may be read-only
+            with FileLock(_beside(path, "lock")):
+                work(via)
+        except (UnavailableError, OSError) as error:  # the cache may be read-only
             if not has_fallback:
                 raise
             log.debug("%s", error)
             self.notes.append(f"{url} could not be refreshed, so the cached copy is used.")
-        finally:
-            if has_fallback:
-                self._pauses = PAUSES
 
-    def _persist(self, url: str, attempt: Callable[[], Result], path: Path | None = None) -> Result:
-        """Repeat an attempt, with growing pauses, while its failures might pass."""
-        host, failures, furthest = urlsplit(url).netloc, 0, 0
-        pauses = self._pauses
-        cause = "the server does not answer"
+    def _persist(self, url: str, attempt: Callable[[], Result]) -> Result:
+        """Repeat an attempt. An adapter's retries would miss a body that is cut, or a web page."""
+        host, part = urlsplit(url).netloc, _beside(cached_path(url), "part")
+        retry, furthest, cause = self._retry, 0, "the server does not answer"
         while host not in self._unreachable:
             try:
                 return attempt()
-            except (_TransientError, requests.RequestException) as error:
-                cause = str(error) if isinstance(error, _TransientError) else _network_cause(error)
-                if (received := _size(path and beside(path, "part"))) > furthest:
-                    failures, furthest = 0, received
-                if failures == len(pauses):
-                    if isinstance(error, requests.ConnectionError):
+            except requests.RequestException as error:
+                cause = network_cause(error)
+                if _size(part) > furthest:
+                    retry, furthest = self._retry, _size(part)
+                if not retry.total:
+                    if isinstance(error, requests.ConnectionError | requests.Timeout):
                         self._unreachable.add(host)
                     break
-                pause = min(max(pauses[failures], getattr(error, "pause", 0)), LONGEST_PAUSE)
-                log.info("%s: %s. Trying again in %g s.", url, cause, pause)
-                sleep(pause)
-                failures += 1
-        raise DownloadError(
-            f"{_address(url)} could not be downloaded: {cause}. What has arrived is kept. Run "
+                log.info("%s: %s. Trying again.", url, cause)
+                retry = retry.increment()
+                with suppress(InvalidHeader):
+                    retry.sleep(getattr(error.response, "raw", None))
+        raise UnavailableError(
+            f"{address(url)} could not be downloaded: {cause}. What has arrived is kept. Run "
             "`gridcast fetch STUDY` again later, or on a machine with a connection."
         )
 
     def _get(self, url: str, headers: dict[str, str]) -> requests.Response:
-        response = self._session.get(_address(url), headers=headers, stream=True, timeout=TIMEOUT)
+        response = self._session.get(address(url), headers=headers, stream=True, timeout=TIMEOUT)
         if response.ok or response.status_code == 416:
             return response
         response.close()
         status = f"HTTP {response.status_code} {response.reason}"
         if response.status_code in (408, 429) or response.status_code >= 500:
-            pause = response.headers.get("Retry-After", "")
-            raise _TransientError(status, float(pause) if pause.isdecimal() else 0)
-        raise (AbsentError if response.status_code in (404, 410) else DownloadError)(
-            f"{_address(url)} gave {status}. If the file has moved, correct its url in a catalog "
+            raise requests.HTTPError(status, response=response)
+        message = (
+            f"{address(url)} gave {status}. If the file has moved, correct its url in a catalog "
             "of your own (`gridcast catalog` says where), or download it and give its path."
         )
+        if response.status_code in (404, 410):
+            raise self._absent.setdefault(url, AbsentError(message))
+        raise UnavailableError(message)
 
     def _transfer(self, url: str, path: Path, verify: Verify, quiet: bool) -> None:
-        part = beside(path, "part")
-        kept, begun = recall(path), recall(part)
+        part = _beside(path, "part")
+        kept, begun = _recall(path), _recall(part)
         headers = {}
         if mark := begun.get("Last-Modified") or begun.get("ETag"):
             headers = {"Range": f"bytes={_size(part)}-", "If-Range": mark}
@@ -206,45 +207,38 @@ class Downloader:
             if response.status_code == 304 or (version and version.items() <= kept.items()):
                 part.unlink(missing_ok=True)
                 return remember(path, kept)
-            resumed = response.status_code != 200
-            if resumed and (_offset(response) != _size(part) or version.items() - begun.items()):
-                part.unlink(missing_ok=True)
-                raise _TransientError("the download could not be resumed")
-            if not resumed:
-                if (
-                    _size(part)
-                    and not version
-                    and "html" in response.headers.get("Content-Type", "")
-                ):
-                    raise _TransientError(_WEB_PAGE)  # before it costs what has arrived
+            if response.status_code == 200:
+                is_page = not version and "html" in response.headers.get("Content-Type", "")
+                if is_page and _size(part):
+                    raise requests.HTTPError(WEB_PAGE)  # before it costs what has arrived
                 part.write_bytes(b"")
                 # Offsets into an encoded stream are no offsets into the file.
                 remember(part, {} if "Content-Encoding" in response.headers else version)
+            elif _offset(response) != _size(part) or version.items() - begun.items():
+                part.unlink(missing_ok=True)
+                raise requests.HTTPError("the download could not be resumed")
             _receive(response, part, url, quiet)
         try:
             _install(part, path, verify)
         finally:
             part.unlink(missing_ok=True)
-            beside(part, "about").unlink(missing_ok=True)
+            _beside(part, "about").unlink(missing_ok=True)
         remember(path, version)
 
 
-def _address(url: str) -> str:
+def address(url: str) -> str:
     """The address that is really asked: the provider's, or its place under GRIDCAST_MIRROR."""
     mirror = os.environ.get("GRIDCAST_MIRROR")
     return f"{mirror.rstrip('/')}/{url.partition('://')[2]}" if mirror else url
 
 
-def _size(path: Path | None) -> int:
-    return path.stat().st_size if path and path.exists() else 0
+def is_web_page(start: bytes) -> bool:
+    return start.lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"<")
 
 
-def _offset(response: requests.Response) -> int | None:
-    found = re.match(r"bytes (\d+)-", response.headers.get("Content-Range", ""))
-    return int(found[1]) if found and response.status_code == 206 else None
-
-
-def _network_cause(error: Exception) -> str:
+def network_cause(error: requests.RequestException) -> str:
+    if isinstance(error, requests.HTTPError):
+        return str(error)
     if isinstance(error, requests.exceptions.SSLError):
         return "the server's certificate was not accepted (REQUESTS_CA_BUNDLE names your own)"
     if isinstance(error, requests.exceptions.ChunkedEncodingError):
@@ -252,31 +246,38 @@ def _network_cause(error: Exception) -> str:
     return f"the server does not answer ({type(error).__name__})"
 
 
+def _size(path: Path) -> int:
+    return path.stat().st_size if path.exists() else 0
+
+
+def _offset(response: requests.Response) -> int | None:
+    found = re.match(r"bytes (\d+)-", response.headers.get("Content-Range", ""))
+    return int(found[1]) if found and response.status_code == 206 else None
+
+
 def _receive(response: requests.Response, part: Path, url: str, quiet: bool) -> None:
     length = response.headers.get("Content-Length", "")
     coming = int(length) if length.isdecimal() else 0
     if coming > shutil.disk_usage(part.parent).free:
-        raise DownloadError(
+        raise UnavailableError(
             f"{url} needs {coming / 1e6:,.0f} MB, more than is free in {cache_folder()}. "
             "Set GRIDCAST_CACHE to a folder on a larger disk."
         )
     with part.open("ab") as file:
         if quiet:
             return file.writelines(response.iter_content(2**16))
-        log.info("Downloading %s%s", url, f" ({coming / 1e6:,.1f} MB)" if coming else "")
-        with progress_bar(DownloadColumn(), TransferSpeedColumn()) as bar:
-            total = file.tell() + coming if coming else None
-            task = bar.add_task("Downloading", total=total, completed=file.tell())
+        size = f" ({coming / 1e6:,.1f} MB)" if coming else ""
+        with progress(f"Downloading {Path(url).name}{size}", coming) as advance:
             for block in response.iter_content(2**16):
-                bar.advance(task, file.write(block))
+                advance(file.write(block))
 
 
 def _install(part: Path, path: Path, verify: Verify) -> None:
     """Unpack and check what arrived, then give it its name."""
     with part.open("rb") as file:
         start = file.read(512)
-    if start.lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"<"):
-        raise _TransientError(_WEB_PAGE)
+    if is_web_page(start):
+        raise requests.HTTPError(WEB_PAGE)
     candidate = path.parent / ".unchecked" / path.name  # readers may need the name for its date
     candidate.parent.mkdir(exist_ok=True)
     try:
@@ -289,7 +290,7 @@ def _install(part: Path, path: Path, verify: Verify) -> None:
         candidate.replace(path)
     except (GridcastError, EOFError, gzip.BadGzipFile, zlib.error) as error:
         # Not tried again: the transfer was complete, and the file may be very large.
-        raise DownloadError(
+        raise UnavailableError(
             f"The download is not the data expected, and was not kept "
             f"({str(error).replace(str(candidate), path.name)}). "
             "Try later; if it recurs, check the catalog's entry."

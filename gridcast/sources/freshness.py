@@ -12,7 +12,7 @@ MONTHS_LATE = 2
 
 
 def stated_delay(record: Record) -> int:
-    return getattr(record.supply.source, "delay", None) or 0
+    return record.source.delay or 0
 
 
 def newest_issue(record: Record) -> int:
@@ -31,11 +31,11 @@ def delay_at(record: Record, issue: int) -> int:
     known = record.months[record.months <= issue - stated]
     if not known.size:
         raise GridcastError(
-            f"{record.supply.title} runs from {record.span}, which is after the issue month, "
+            f"{record.title} runs from {record.span}, which is after the issue month, "
             f"{month_label(issue)}. Remove it, or use a longer record."
         )
     delay = issue - int(known[-1])
-    discontinued = record.supply.entry and record.supply.entry.last == known[-1]
+    discontinued = record.source.last == known[-1]
     if delay > stated + (0 if discontinued else MONTHS_LATE):
         raise _ended(record, int(known[-1]), issue)
     return delay
@@ -52,15 +52,15 @@ def delay_notes(raised: Mapping[str, int], issue: int) -> list[str]:
 
 
 def _ended(record: Record, last: int, issue: int) -> GridcastError:
-    entry, late = record.supply.entry, issue - last
-    successor = entry and entry.successor
+    entry, late = record.source, issue - last
+    successor = entry.successor
     ways = [f'use source = "{successor}" in its place' if successor else "use a current source"]
-    if late <= 12 and not (entry and entry.last) and not record.is_yearly:
+    if late <= 12 and not entry.last and not record.is_yearly:
         ways.append(f"add delay = {late} if it is only late")
     ways += ["remove it", f'or set issue = "{month_label(last)}" under [forecast] to look back']
     state = "ended in" if last == record.last else "has a gap after"
     return GridcastError(
-        f"{record.supply.title} {state} {month_in_words(last)}, so it cannot serve a forecast "
+        f"{record.title} {state} {month_in_words(last)}, so it cannot serve a forecast "
         f"issued from {month_in_words(issue)}. To go on, {', '.join(ways)}."
     )
 
@@ -71,7 +71,7 @@ def check_overlap(record: Record, first: int, last: int) -> None:
     if years < FEWEST_YEARS:
         shared = f"overlap by {years} years" if years else "do not overlap"
         raise GridcastError(
-            f"{record.supply.title} runs from {record.span} and the observations from "
+            f"{record.title} runs from {record.span} and the observations from "
             f"{month_label(first)} to {month_label(last)}. They {shared}, and {FEWEST_YEARS} years "
             "are needed. Use a longer record, or remove this predictor."
         )

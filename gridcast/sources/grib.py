@@ -1,6 +1,5 @@
 """One field of a monthly GRIB2 archive, fetched by byte range and gathered into one NetCDF file."""
 
-import logging
 import re
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -9,15 +8,19 @@ from urllib.parse import quote
 
 import numpy as np
 import xarray as xr
-from rich.progress import MofNCompleteColumn
 
 from gridcast.conventions import month_label, month_numbers, month_stamps, parse_month
 from gridcast.errors import GridcastError, require, suggest
 from gridcast.io.atomic import atomic
-from gridcast.sources.cache import cached_path
-from gridcast.sources.download import AbsentError, Downloader, DownloadError, progress_bar
-
-log = logging.getLogger(__name__)
+from gridcast.progress import progress
+from gridcast.sources.catalog import Entry
+from gridcast.sources.download import (
+    AbsentError,
+    Downloader,
+    UnavailableError,
+    cached_path,
+    remember,
+)
 
 CONNECTIONS = 4
 _LINE = re.compile(r"^[\d.]+:(\d+):d=(\d{6})\d*:([^:]*):([^:]*):(.*)$", re.MULTILINE)
@@ -44,6 +47,15 @@ class GribField:
         return self.url.format(year=month // 12, month=f"{month % 12 + 1:02d}")
 
 
+def grib_fields(source: Entry) -> list[GribField]:
+    """The fields that a source cuts from an archive: one for each level."""
+    if not (source.url and source.grib_level and source.variable and source.units):
+        return []
+    levels = (source.grib_level.replace("{level}", f"{one:g}") for one in source.level or (0,))
+    keys = source.grib_timing, source.units, source.coarsen
+    return [GribField(source.url, source.variable, level, *keys) for level in levels]
+
+
 def fetch_field(field: GribField, months: range, downloader: Downloader) -> Path:
     """Bring the field's cached file up to date, asking only for the months that it lacks."""
     path = field.path
@@ -51,13 +63,13 @@ def fetch_field(field: GribField, months: range, downloader: Downloader) -> Path
         return path
     require("eccodes", "grib", "Fetching GRIB2 fields")
 
-    def add_months() -> None:
+    def add_months(via: Downloader) -> None:
         lacking = _lacking(path, months)
         if not lacking or (len(lacking) < 12 and path.exists() and downloader.is_current(path)):
             return
         waiting = path.with_suffix(".months")
         waiting.mkdir(exist_ok=True)
-        _fetch_messages(field, lacking, waiting, downloader)
+        _fetch_messages(field, lacking, waiting, via)
         if messages := sorted(waiting.glob("[0-9]*.grb")):
             _gather(field, messages)
         for message in messages:
@@ -67,7 +79,7 @@ def fetch_field(field: GribField, months: range, downloader: Downloader) -> Path
                 f"{field.address(lacking[0])} and the files after it are not on the server. "
                 "If the archive has moved, correct its url in a catalog of your own."
             )
-        downloader.mark_current(path)
+        remember(path, {})
 
     downloader.update(field.url, path, add_months)
     return path
@@ -96,8 +108,9 @@ def _fetch_messages(
             return False
         try:
             start, end, position = _locate(field, index, month)
-            content = downloader.part(url, start, end, _check_message)
-        except DownloadError as error:
+            content = downloader.part(url, start, end)
+            _check_message(content)
+        except UnavailableError as error:
             index.unlink(missing_ok=True)  # it may describe an earlier version of the file
             if isinstance(error, AbsentError):
                 return False
@@ -106,13 +119,11 @@ def _fetch_messages(
             message.write_bytes(content)
         return True
 
-    if len(months) > 12:
-        log.info("Downloading %s at %s: %d months", field.name, field.level, len(months))
-    with progress_bar(MofNCompleteColumn()) as bar, ThreadPoolExecutor(CONNECTIONS) as pool:
-        task = bar.add_task("Downloading months", total=len(months))
+    label = f"Downloading {field.name} at {field.level}"
+    with progress(label, len(months)) as advance, ThreadPoolExecutor(CONNECTIONS) as pool:
         for first in range(0, len(months), 24):
             found = list(pool.map(fetch, months[first : first + 24]))
-            bar.advance(task, len(found))
+            advance(len(found))
             if not any(found):  # the archive has ended or moved
                 return
 
@@ -135,7 +146,7 @@ def _locate(field: GribField, index: Path, month: int) -> tuple[int, int | None,
     ]
     if len(rows) != 1:
         others = {f"{name}:{level}" for _, _, name, level, _ in lines} - {wanted}
-        raise DownloadError(
+        raise UnavailableError(
             f"{field.address(month)} holds {len(rows)} fields {wanted} for {month_label(month)} "
             f"with the catalog's timing, where one is needed. {suggest(wanted, sorted(others))}"
         )
@@ -148,7 +159,7 @@ def _locate(field: GribField, index: Path, month: int) -> tuple[int, int | None,
 def _check_message(content: bytes) -> None:
     length = int.from_bytes(content[8:16], "big")
     if not content.startswith(b"GRIB") or content[length - 4 : length] != b"7777":
-        raise GridcastError("the bytes are no whole GRIB2 message")
+        raise UnavailableError("the bytes are no whole GRIB2 message")
 
 
 def _decode(message: Path, field: GribField, grid: xr.DataArray | None) -> xr.DataArray:
@@ -174,7 +185,7 @@ def _decode(message: Path, field: GribField, grid: xr.DataArray | None) -> xr.Da
         return xr.DataArray(values, {"lat": lat, "lon": lon}, attrs={"layout": layout})
     except (eccodes.CodesInternalError, IndexError, ValueError) as error:
         message.unlink()
-        raise DownloadError(
+        raise UnavailableError(
             f"{field.name} at {field.level} for {message.name[:7]} cannot be decoded ({error}), "
             "and was not kept. Fetch again."
         ) from None
@@ -205,7 +216,7 @@ def _joined(field: GribField, parts: list[xr.DataArray]) -> xr.DataArray:
     try:
         return xr.concat(parts, "time", join="exact")
     except ValueError:
-        raise DownloadError(
+        raise UnavailableError(
             f"The grid of {field.name} at {field.level} changes within {field.url}. "
             f"If the archive was issued anew, delete {field.path} and fetch again."
         ) from None

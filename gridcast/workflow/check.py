@@ -10,8 +10,8 @@ from gridcast.conventions import month_in_words, month_label, this_month
 from gridcast.errors import GridcastError
 from gridcast.seasons import Season
 from gridcast.sources.catalog import Entry
+from gridcast.sources.fetch import uncached, whole_files
 from gridcast.sources.records import Record
-from gridcast.sources.supply import Supply
 from gridcast.study.schema import Study
 from gridcast.workflow.gauges import DRY_SHARE, FEWEST_SEASONS, compare_gauges
 from gridcast.workflow.inputs import Inputs
@@ -38,7 +38,7 @@ def describe_inputs(study: Study, inputs: Inputs) -> Facts:
         *((f"Season {season.name}", _outlook(season, inputs.issue)) for season in inputs.seasons),
     ]
     for record in inputs.records:
-        kind, _, name = record.supply.key.partition(".")
+        kind, _, name = record.key.partition(".")
         text = _describe_record(record)
         if kind == "predictors" and (delay := inputs.predictors[name].delay):
             text += f"; used with a delay of {delay}"
@@ -76,7 +76,7 @@ def _describe_record(record: Record) -> str:
         holes = f"{100 * record.missing:.2g}% of values missing"
     units = values.attrs.get("units") or "no stated units"
     held = f"'{values.name}' in {units}; {space}"
-    return f"{record.supply.title}: {held}\n{step}, {record.span}; {holes}"
+    return f"{record.title}: {held}\n{step}, {record.span}; {holes}"
 
 
 def describe_gauges(
@@ -106,20 +106,19 @@ def describe_gauges(
     return rows, "\n".join(["", *lines])
 
 
-def describe_downloads(supplies: Iterable[Supply]) -> Facts:
+def describe_downloads(records: Iterable[Record]) -> Facts:
     """The sources that are not in the cache yet, and their total size."""
     facts: Facts = []
     sizes: dict[Path, float] = {}
-    for supply in supplies:
-        if supply.entry and (files := supply.uncached()):
-            whole = supply.entry.size_mb or 0
-            if "{" in (supply.url or "") and supply.entry.first:
-                whole *= len(supply.months) / (
-                    (supply.entry.last or this_month()) - supply.entry.first + 1
-                )
-            each = whole / (len(supply.addresses()) or 1)
+    for record in records:
+        if files := uncached(record):
+            source = record.source
+            whole = source.size_mb or 0
+            if "{" in (source.url or "") and source.first:
+                whole *= len(record.wanted) / ((source.last or this_month()) - source.first + 1)
+            each = whole / (len(whole_files(record)) or 1)
             sizes |= dict.fromkeys(files, each)
-            facts.append((supply.key, f"{supply.title}, {size_in_words(each * len(files))}"))
+            facts.append((record.key, f"{record.title}, {size_in_words(each * len(files))}"))
     return [*facts, ("In all", size_in_words(sum(sizes.values())))] if facts else []
 
 

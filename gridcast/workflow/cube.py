@@ -18,7 +18,7 @@ import xarray as xr
 from gridcast.conventions import Array, space_dims
 from gridcast.grid.tiles import Tile
 from gridcast.io.atomic import atomic
-from gridcast.workflow.progress import progress
+from gridcast.progress import progress
 
 _VALUES_AT_ONCE = 2**22
 

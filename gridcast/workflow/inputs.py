@@ -29,8 +29,8 @@ from gridcast.io.fingerprint import fingerprint
 from gridcast.seasons import Season
 from gridcast.sources import freshness
 from gridcast.sources.download import Downloader
-from gridcast.sources.records import Record
-from gridcast.sources.supply import Supply, fetch_supplies, find_supplies
+from gridcast.sources.fetch import fetch_all
+from gridcast.sources.records import Record, find_records
 from gridcast.study.schema import PredictorSource, Study, at
 from gridcast.workflow.observed import Observed, load_observed
 
@@ -69,28 +69,28 @@ def load_inputs(study: Study, offline: bool = False, stage: Stage = "forecast") 
     The "index" stage opens no predictor. For "hindcast", a predictor that has ended moves the
     default issue month back; for "forecast" it is an error.
     """
-    supplies = find_supplies(study)
+    sources = find_records(study)
     if stage == "index":
-        supplies = {key: one for key, one in supplies.items() if key.startswith("observations")}
+        sources = {key: one for key, one in sources.items() if key.startswith("observations")}
     other_files = _other_files(study)
     boundary, zones = _shapes(study)
     with Downloader(offline) as downloader:
-        fetch_supplies(study, supplies, downloader)
+        fetch_all(study, sources.values(), downloader)
 
-    observed = load_observed(study, supplies, box_around(boundary.geometry) if boundary else None)
+    observed = load_observed(study, sources, box_around(boundary.geometry) if boundary else None)
     notes = [*downloader.notes, *observed.notes]
     seasons = _seasons(study, observed)
     records = {}
     for name, source in study.predictors.items():
-        if supply := supplies.get(f"predictors.{name}"):
-            with at(study, supply.key):
-                records[name] = Record.of(supply, _open_predictor(supply, source))
+        if record := sources.get(f"predictors.{name}"):
+            with at(study, record.key):
+                records[name] = record.hold(_open_predictor(record, source))
                 freshness.check_overlap(records[name], observed.first, observed.last)
     issue = _issue(study, observed, seasons, list(records.values()), stage)
     predictors, raised = {}, {}
     for name, record in records.items():
         source = study.predictors[name]
-        with at(study, record.supply.key):
+        with at(study, record.key):
             delay = freshness.delay_at(record, issue)
         if delay > freshness.stated_delay(record):
             raised[name] = delay
@@ -101,7 +101,7 @@ def load_inputs(study: Study, offline: bool = False, stage: Stage = "forecast") 
     used = [*observed.records, *records.values()]
     for note in notes:
         log.warning("%s", note)
-    files = {key: supply.files for key, supply in supplies.items()} | other_files
+    files = {key: record.files for key, record in sources.items()} | other_files
     return Inputs(
         observed.data,
         observed.index_name,
@@ -151,8 +151,8 @@ def _shapes(study: Study) -> tuple[Boundary | None, Zones | None]:
         return boundary, load_zones(region.zones.path, region.zones.name)
 
 
-def _open_predictor(supply: Supply, source: PredictorSource) -> xr.DataArray:
-    if index := supply.setting("compute"):
+def _open_predictor(record: Record, source: PredictorSource) -> xr.DataArray:
+    if index := record.source.compute:
         if source.box or source.patterns:
             raise GridcastError(
                 f"{index} is one series with its own boxes. Remove box and patterns."
@@ -161,11 +161,11 @@ def _open_predictor(supply: Supply, source: PredictorSource) -> xr.DataArray:
     elif source.minus or source.mean:
         boxes = (source.box, source.minus) if source.minus else (source.box,)
     else:
-        values = supply.open(box=source.box)
+        values = record.open(box=source.box)
         if source.patterns and values.size == values.shape[0]:
             raise GridcastError("patterns needs a field, and this is one series. Remove it.")
         return values
-    return box_difference([(supply.open(box=box), box) for box in boxes]).compute()
+    return box_difference([(record.open(box=box), box) for box in boxes]).compute()
 
 
 def _seasons(study: Study, observed: Observed) -> tuple[Season, ...]:

@@ -9,7 +9,6 @@ from gridcast.conventions import FEWEST_YEARS, month_in_words, month_stamps, thi
 from gridcast.errors import GridcastError
 from gridcast.grid.boxes import Box
 from gridcast.sources.records import Record
-from gridcast.sources.supply import Supply
 from gridcast.study.schema import Study, at
 from gridcast.workflow.observed_cells import ObservationReader, Years
 
@@ -28,9 +27,9 @@ class Observed:
     notes: list[str]
 
 
-def load_observed(study: Study, supplies: dict[str, Supply], outline: Box | None) -> Observed:
+def load_observed(study: Study, sources: dict[str, Record], outline: Box | None) -> Observed:
     """Open the observations that the study's index needs. `outline` is its boundary's box."""
-    reader = ObservationReader(study, supplies, outline)
+    reader = ObservationReader(study, sources, outline)
     target = "index" if study.observations.index else "precipitation"
     chains = {target: reader.chain(target)}
     index_name, names = _index_and_variables(study, chains[target][0], reader.notes)
@@ -56,7 +55,7 @@ def load_observed(study: Study, supplies: dict[str, Supply], outline: Box | None
     if "spei" in (index_name, *study.index.also) and not {"pet", "lat"} & {*data.variables}:
         with at(study, "observations.precipitation"):
             raise GridcastError(
-                f"SPEI needs a latitude for PET, and {chains[target][0].supply.title} gives none. "
+                f"SPEI needs a latitude for PET, and {chains[target][0].title} gives none. "
                 "Add it, such as lat = 30.0, or for several stations a lat column to their table."
             )
     if "season_months" in like.attrs:
@@ -94,7 +93,7 @@ def _common_months(study: Study, chains: dict[str, list[Record]]) -> tuple[int, 
     first = max(chain[0].first for chain in chains.values())
     last = min(chain[-1].last for chain in chains.values())
     spans = "; ".join(
-        f"{name} ({record.supply.title}) runs from {record.span}"
+        f"{name} ({record.title}) runs from {record.span}"
         for name, chain in chains.items()
         for record in chain
     )
@@ -115,11 +114,11 @@ def _common_months(study: Study, chains: dict[str, list[Record]]) -> tuple[int, 
 def _why_not_later(records: list[Record]) -> list[str]:
     """What keeps the issue month back, if another source would not. Rain comes first."""
     slowest = min(records, key=lambda record: record.last)
-    successor = slowest.supply.entry and slowest.supply.entry.successor
+    successor = slowest.source.successor
     is_stale = successor and slowest.last < this_month() - _STALE_AFTER
     if slowest.last == records[0].last and not is_stale:
         return []
-    note = f"The observations end in {month_in_words(slowest.last)} with {slowest.supply.title}."
+    note = f"The observations end in {month_in_words(slowest.last)} with {slowest.title}."
     if slowest.last < records[0].last:
         note += f" Rain runs to {month_in_words(records[0].last)}, and SPI needs rain alone."
     if is_stale:
@@ -161,8 +160,8 @@ def _usable(chain: list[Record], calibration: Years, last: int, notes: list[str]
             return chain
         chain = chain[1:]
         notes.append(
-            f"{own.supply.title} ends in {month_in_words(own.last)}, and shares under "
+            f"{own.title} ends in {month_in_words(own.last)}, and shares under "
             f"{FEWEST_YEARS} calibration years with what would continue it. "
-            f"{chain[0].supply.title} is used for the whole record."
+            f"{chain[0].title} is used for the whole record."
         )
     return chain[:1]

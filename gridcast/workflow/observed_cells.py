@@ -10,7 +10,6 @@ from gridcast.grid.continuation import continue_record
 from gridcast.grid.regrid import regrid
 from gridcast.io.open import open_static
 from gridcast.sources.records import Record
-from gridcast.sources.supply import Supply
 from gridcast.study.schema import Study, at
 
 _MARGIN = 3.0
@@ -26,8 +25,8 @@ Years = tuple[int, int]
 class ObservationReader:
     """Reads only the window around the region, and gathers notes for the user."""
 
-    def __init__(self, study: Study, supplies: dict[str, Supply], outline: Box | None) -> None:
-        self.study, self.supplies, self.outline = study, supplies, outline
+    def __init__(self, study: Study, sources: dict[str, Record], outline: Box | None) -> None:
+        self.study, self.sources, self.outline = study, sources, outline
         self.notes: list[str] = []
         self.window = _padded(study.region.box or outline)
 
@@ -35,34 +34,34 @@ class ObservationReader:
         """A variable's record, and those that each run on beyond the one before."""
         key = f"observations.{name}"
         chain: list[Record] = []
-        for supply in self.supplies.values():
-            if (supply.key == key or supply.key.startswith(f"{key}.")) and supply.files:
-                with at(self.study, supply.key):
-                    values = self._open(name, supply)
-                    if supply.key in _TARGETS:
+        for record in self.sources.values():
+            if (record.key == key or record.key.startswith(f"{key}.")) and record.files:
+                with at(self.study, record.key):
+                    values = self._open(name, record)
+                    if record.key in _TARGETS:
                         values = self.trimmed(values)
                         self.window = self.window or _padded(_extent(values))
-                    record = Record.of(supply, values)
+                    record.hold(values)
                 if not chain or record.last > chain[-1].last:
                     chain.append(record)
         return chain
 
-    def _open(self, name: str, supply: Supply) -> xr.DataArray:
+    def _open(self, name: str, record: Record) -> xr.DataArray:
         quantity = _QUANTITY.get(name, name)
         usual_name = name if name in ("tmin", "tmax") else None
         try:
-            values = supply.open(quantity, supply.source.box or self.window, usual_name)
+            values = record.open(quantity, record.source.box or self.window, usual_name)
         except GridcastError:
             if self.window is None or self.study.region.box:
                 raise
-            values = supply.open(quantity, supply.source.box, usual_name)
+            values = record.open(quantity, record.source.box, usual_name)
             if "lon" in values.coords:
                 raise  # only places without coordinates may ignore the boundary
         if "issue" in values.dims:
             raise GridcastError("This is a model's forecast. Move it to [predictors].")
         if "level" in values.dims:
             raise GridcastError("It has several levels. Choose one, such as level = 1000.")
-        for axis, degrees in supply.source.model_dump(
+        for axis, degrees in record.source.model_dump(
             include={"lat", "lon"}, exclude_none=True
         ).items():
             if "lat" in values.dims or values.sizes.get("place", 1) > 1:
@@ -73,7 +72,7 @@ class ObservationReader:
             held = month_numbers(values["time"]) // 12
             if held[-1] < years[0] or held[0] > years[1]:
                 raise GridcastError(
-                    f"{supply.title} covers {held[0]}-{held[-1]}, and observations.years is "
+                    f"{record.title} covers {held[0]}-{held[-1]}, and observations.years is "
                     f"{years[0]}-{years[1]}. Change the years."
                 )
             values = values.sel(time=slice(str(years[0]), str(years[1])))
@@ -93,22 +92,22 @@ class ObservationReader:
     ) -> xr.DataArray:
         parts: list[xr.DataArray] = []
         for record in chain:
-            with at(self.study, record.supply.key):
+            with at(self.study, record.key):
                 if record.values.attrs.get("season_months") != like.attrs.get("season_months"):
                     raise GridcastError(
-                        f"{record.supply.title} and the rain must both be monthly, or both be "
+                        f"{record.title} and the rain must both be monthly, or both be "
                         "of one season. Use such files."
                     )
                 values = record.values.reindex(time=like["time"])
-                title = record.supply.title
+                title = record.title
                 parts.append(self._on_cells(values, like, name in _AMOUNTS, title, tell=not parts))
         values, own = parts[0], chain[0]
         years = calibration[0], min(calibration[1], own.last // 12)
         for before, record, sequel in zip(chain, chain[1:], parts[1:], strict=False):
             values = continue_record(values, sequel, before.last, years, name in _AMOUNTS)
             self.notes.append(
-                f"{before.supply.title} ends in {month_in_words(before.last)}. Later months come "
-                f"from {record.supply.title}, matched to each cell's climate of "
+                f"{before.title} ends in {month_in_words(before.last)}. Later months come "
+                f"from {record.title}, matched to each cell's climate of "
                 f"{years[0]}-{years[1]}. They hold no detail finer than that source's, and scores "
                 "for those years are measured against them."
             )
@@ -116,10 +115,10 @@ class ObservationReader:
         return values
 
     def elevation(self, like: xr.DataArray) -> xr.DataArray:
-        supply = self.supplies["observations.elevation"]
-        with at(self.study, supply.key):
-            values = open_static(supply.files, supply.setting("variable"), self.window)
-            return self._on_cells(values, like, True, supply.title)
+        record = self.sources["observations.elevation"]
+        with at(self.study, record.key):
+            values = open_static(record.files, record.source.variable, self.window)
+            return self._on_cells(values, like, True, record.title)
 
     def _on_cells(
         self,

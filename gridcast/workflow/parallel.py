@@ -23,8 +23,8 @@ from dask.callbacks import Callback
 from threadpoolctl import threadpool_limits
 
 from gridcast.errors import GridcastError, require
+from gridcast.progress import progress
 from gridcast.study.schema import Cluster
-from gridcast.workflow.progress import progress
 
 _CONNECT_SECONDS = 20
 _TASKS_A_WORKER = 2

@@ -15,13 +15,13 @@ from gridcast.forecast.target import Run, Target
 from gridcast.grid.tasks import task
 from gridcast.grid.tiles import Tile, Tiling
 from gridcast.indices.flags import Flag
+from gridcast.progress import progress
 from gridcast.study.schema import at
 from gridcast.workflow.cube import Cube
 from gridcast.workflow.folder import Folder
 from gridcast.workflow.index_stage import HISTORY
 from gridcast.workflow.job import Job
 from gridcast.workflow.parallel import compute_all
-from gridcast.workflow.progress import progress
 from gridcast.workflow.store import digest, keep_only, load, save
 
 

@@ -1,9 +1,10 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 import xarray as xr
 
 from gridcast.conventions import month_stamps, parse_month
-from gridcast.sources import download
 from gridcast.study.load import load_study
 from gridcast.workflow.inputs import load_inputs
 from tests.sources.providers import Server
@@ -26,7 +27,7 @@ def server(own_settings, monkeypatch):
     monkeypatch.setenv("GRIDCAST_MIRROR", server.address)
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     monkeypatch.setenv("GRIDCAST_OFFLINE", "0")
-    monkeypatch.setattr(download, "sleep", server.pauses.append)
+    monkeypatch.setattr("urllib3.util.retry.time", SimpleNamespace(sleep=server.pauses.append))
     yield server
     server.stop()
 

@@ -8,7 +8,7 @@ from gridcast.errors import GridcastError
 from gridcast.io.open import open_data
 from gridcast.io.units import QUANTITIES, parse_units
 from gridcast.sources.catalog import load_catalog
-from gridcast.sources.supply import find_supplies
+from gridcast.sources.records import find_records
 from gridcast.study.load import load_study, ready_studies
 from tests.sources.providers import psl_file
 
@@ -34,7 +34,7 @@ def test_shipped_entries_are_complete():
 
 def test_the_live_study_uses_no_source_that_has_ended():
     assert set(ready_studies()) == {"pakistan", "pakistan-ncep"}
-    assert not any(one.entry.last for one in find_supplies(load_study("Pakistan")).values())
+    assert not any(one.source.last for one in find_records(load_study("Pakistan")).values())
 
 
 def test_an_own_entry_changes_only_the_keys_that_it_gives(own_catalog, tmp_path):

@@ -5,7 +5,7 @@ import xarray as xr
 
 from gridcast.cli import main
 from gridcast.seasons import DEFAULT_SEASONS
-from gridcast.sources.supply import find_supplies
+from gridcast.sources.records import find_records
 from gridcast.study.load import load_study
 from gridcast.workflow.gauges import compare_gauges
 
@@ -34,7 +34,7 @@ def run(capsys, monkeypatch, tmp_path):
 )
 def test_init_writes_a_study_whose_predictors_surround_the_region(run, arguments, lon, lat):
     run("init", *arguments)
-    west, east, south, north = find_supplies(load_study("study.toml"))[
+    west, east, south, north = find_records(load_study("study.toml"))[
         "predictors.pressure"
     ].source.box
     assert 30 < (lon - west) % 360 < east - west - 30

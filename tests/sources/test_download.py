@@ -9,11 +9,11 @@ from gridcast.conventions import month_number, month_numbers
 from gridcast.errors import GridcastError
 from gridcast.io.cache import cache_folder
 from gridcast.sources import download
-from gridcast.sources.cache import cached_path
 from gridcast.sources.catalog import load_catalog
-from gridcast.sources.download import Downloader
+from gridcast.sources.download import Downloader, cached_path
+from gridcast.sources.fetch import fetch as fetch_record
 from gridcast.sources.grib import GribField, fetch_field
-from gridcast.sources.supply import find_supplies
+from gridcast.sources.records import find_records
 from gridcast.study.load import load_study
 from tests.sources.providers import Core
 
@@ -68,7 +68,7 @@ def test_a_server_that_cannot_resume_starts_again(server):
 def test_pauses_grow_and_heed_retry_after(server):
     server.files[URL], server.faults[URL] = BODY, ["page", "page", 429, "page", 503]
     assert fetch() == BODY
-    assert server.pauses == [1, 2, 7, 8, 16]
+    assert server.pauses == [2, 7, 8, 7]
 
 
 def test_a_missing_file_is_asked_for_once(server):
@@ -255,9 +255,9 @@ def test_several_levels_of_an_archive_form_one_predictor(server, core, tmp_path)
         '[observations]\nprecipitation = { source = "precl" }\nyears = [2003, 2003]\n'
         '[predictors]\nt = { source = "core-tmp", level = [500, 850] }'
     )
-    supply = find_supplies(load_study(tmp_path / "study.toml"))["predictors.t"]
+    record = find_records(load_study(tmp_path / "study.toml"))["predictors.t"]
     with Downloader() as downloader:
-        supply.fetch(downloader)
-    values = supply.open()
+        fetch_record(record, downloader)
+    values = record.open()
     assert values.dims == ("time", "level", "lat", "lon")
     np.testing.assert_allclose(values[0].mean(["lat", "lon"]), [250, 200], atol=0.02)
