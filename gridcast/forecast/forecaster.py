@@ -26,7 +26,7 @@ from gridcast.forecast.model import (
     remembered,
     write_models,
 )
-from gridcast.forecast.predictors import how_read
+from gridcast.forecast.predictors import as_fitted, as_published, check_reach, how_read, run_ages
 from gridcast.forecast.problem import Problem
 from gridcast.forecast.settings import Settings
 from gridcast.forecast.target import season_years
@@ -80,15 +80,18 @@ class Forecaster:
         target = question.as_target(data, self.index, self.calibration)
         last = parse_month(issue) if issue else int(month_numbers(data["time"]).max())
         outside, years = question.as_predictors(predictors), season_years(data, self.season)
+        read = how_read(outside)
+        if (issued := self.season.issue(self.season.upcoming(last)[0], self.lead)) <= last:
+            outside = as_published(outside, issued)
+        check_reach(outside, [(self.season, self.lead)])
         run = Tiled(data, outside, target, (self.season, self.lead), years, settings.levels)
         problem = run.problem()
         shared = task(_fit_final, problem, last, settings)
         parts = [task(_fit_tile, problem, cases, shared, settings) for cases in run.cases]
         shared, parts = dask.compute(shared, parts)
         cells = joined(part for part in parts if part)
-        self._model = Model(
-            *run.run, target, settings, shared, cells, {"predictors": how_read(outside)}
-        )
+        facts = {"predictors": read, "run_ages": run_ages(outside, *run.run)}
+        self._model = Model(*run.run, target, settings, shared, cells, facts)
         self._header = space_coordinates(data)
         self._header.attrs["synthetic"] = data.attrs.get("synthetic", "no")
         return self
@@ -110,6 +113,7 @@ class Forecaster:
         years = season_years(data, self.season, ahead=self.lead)
         year = int(years[-1]) if year is None else year
         self._check(data, how_read(outside), year, int(years[-1]))
+        outside = as_fitted(outside, model.labels.get("run_ages"), self.season, self.lead)
         years = np.arange(min(years[0], model.shared["frame.train"][0]), year + 1)
         run = Tiled(
             data, outside, model.target, (self.season, self.lead), years, self.settings.levels

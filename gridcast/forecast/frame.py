@@ -7,15 +7,13 @@ import numpy as np
 
 from gridcast.conventions import FEWEST_YEARS, Array
 from gridcast.folds import Fold
-from gridcast.forecast.predictors import Block, Candidates
+from gridcast.forecast.predictors import FEWEST_VALUES, Block, Candidates
 from gridcast.kernels.anomalies import apply_lines, fit_lines
 
 Arrays = dict[str, Array]
 
 NEAR_YEARS = 70
 """Climate and trend are learned from this many training years, the nearest to those forecast."""
-FEWEST_VALUES = 12
-"""A predictor with fewer values in the training years is ignored."""
 FIELD_PATTERNS = 3
 REGIONAL_PATTERNS = 2
 JOINT_PATTERNS = 5

@@ -14,6 +14,7 @@ from gridcast.forecast.fitting import fit_shared
 from gridcast.forecast.frame import Arrays
 from gridcast.forecast.layout import HINDCAST_DIMS, labels, yes_or_no
 from gridcast.forecast.outlook import hindcast_cells
+from gridcast.forecast.predictors import check_reach
 from gridcast.forecast.problem import Problem
 from gridcast.forecast.settings import Settings
 from gridcast.forecast.target import season_years
@@ -53,8 +54,9 @@ def hindcast(
     held_out = Scheme(scheme, block, gap, years, train)
     seasons = [seasons] if isinstance(seasons, Season | str) else seasons
     leads = [question.as_lead(lead) for lead in np.atleast_1d(leads)]  # type: ignore[arg-type]
-    parts = []
-    for season in map(question.as_season, seasons):
+    parts, asked = [], [question.as_season(season) for season in seasons]
+    check_reach(outside, [(season, lead) for season in asked for lead in leads])
+    for season in asked:
         record = season_years(data, season)
         scored = record[(record >= years[0]) & (record <= years[1])] if years else record
         runs = [Tiled(data, outside, target, (season, n), record, chosen.levels) for n in leads]

@@ -1,5 +1,6 @@
 """Predictors, and the table of candidates that they give for one season and lead."""
 
+import logging
 import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
@@ -8,13 +9,19 @@ from typing import Any, Literal
 import numpy as np
 import xarray as xr
 
-from gridcast.conventions import Array, month_numbers
+from gridcast.conventions import MONTH_NAMES, Array, month_in_words, month_numbers
 from gridcast.errors import GridcastError
 from gridcast.seasons import Season
 
+log = logging.getLogger(__name__)
+
 MOST_POINTS = 1200
-"""A field is averaged into boxes until one level has no more points than this."""
+"""A field is averaged into boxes until one level or model has no more points than this."""
 MOST_CANDIDATES = 200_000
+FEWEST_VALUES = 12
+"""A predictor with fewer values in the training years is ignored."""
+MONTHS_LATE = 2
+"""How far a predictor may run behind its stated delay before it counts as having ended."""
 
 Kind = Literal["series", "field", "dynamical", "regional"]
 _TIME_DIMS = ("time", "issue", "lead")
@@ -26,6 +33,10 @@ class Predictor:
 
     Its means over each of `windows` months, ending `delay` months before the issue month, are the
     candidates. With `patterns`, that many leading patterns stand in for a field's points.
+
+    A dynamical run's age is 0 if it starts as the issue month ends, and `delay` is the least age
+    allowed. Each entry of a `model` axis gives candidates of its own, so that every fold learns
+    each model's climate from the training years that it has.
     """
 
     values: xr.DataArray
@@ -55,6 +66,34 @@ class Predictor:
         steps = {dim: 0 for dim in (*_TIME_DIMS, "member") if dim in self.values.dims}
         return self.values.isel(steps, drop=True)
 
+    @property
+    def starts(self) -> Array:
+        """The months in which runs start, in the calendar months that have enough to learn from."""
+        starts = month_numbers(self.values["issue"])
+        return starts[np.bincount(starts % 12)[starts % 12] >= FEWEST_VALUES]
+
+    def reach(self, season: Season, lead: int) -> tuple[int, Array] | None:
+        """The age of the newest run that covers unobserved months, and which of its leads do."""
+        leads, usual = self.values["lead"].to_numpy(), self.starts % 12
+        span = int(self.values.attrs.get("season_months", 1))
+        unobserved = season.length - season.observed_months(lead)
+        for age in range(self.delay, self.delay + 13):
+            ends = leads + 1 - age - lead  # in months after the season's last
+            overlap = np.minimum(ends, 0) - np.maximum(ends - span, -unobserved)
+            # By calendar month, not by year, so that every year gets a run of the same age.
+            if overlap.max() > 0 and (season.issue(0, lead) + 1 - age) % 12 in usual:
+                return age, overlap == overlap.max()
+        return None
+
+    def published(self, issue: int) -> "Predictor | None":
+        """With the delay that passes over runs not yet out for this issue; None if it has ended."""
+        starts = self.starts
+        for delay in range(self.delay, self.delay + MONTHS_LATE + 1):
+            due = issue + 1 - delay
+            if due - ((due - starts) % 12).min(initial=12) in starts:
+                return replace(self, delay=delay)
+        return None
+
     def reduced(self) -> "Predictor":
         """The ensemble mean, in boxes, with time last. Still lazy, and learned from no year."""
         values = self.values.mean("member") if "member" in self.values.dims else self.values
@@ -65,8 +104,8 @@ class Predictor:
                 blocks: Any = values.coarsen(boxes, boundary="pad")
                 values = blocks.mean()
         order = [dim for dim in ("lat", "lon", *_TIME_DIMS) if dim in values.dims]
-        values = values.transpose(..., *order).astype(np.float32).assign_attrs(self.values.attrs)
-        return replace(self, values=values)
+        values = values.transpose(*{"model"} & {*values.dims}, ..., *order).astype(np.float32)
+        return replace(self, values=values.assign_attrs(self.values.attrs))
 
 
 @dataclass(frozen=True)
@@ -78,6 +117,8 @@ class Block:
     window: int
     rows: slice
     patterns: int | None = None
+    models: int = 1
+    """The rows are those of this many models, one model after another."""
 
 
 @dataclass(frozen=True)
@@ -126,16 +167,19 @@ class Candidates:
         return years[most] if most.sum() >= fewest else years
 
     def overhead(self, lat: Array, lon: Array) -> Array:
-        """Each dynamical forecast (cell, forecast, year) at the point over each cell, if any."""
+        """Each dynamical model (cell, model, year) at the point over each cell, if any."""
         found = [np.zeros((len(lat), 0, len(self.years)), np.float32)]
         for block in self.blocks:
-            there_lat, there_lon = self.lat[block.rows], self.lon[block.rows]
+            there_lat, there_lon = (
+                axis[block.rows].reshape(block.models, -1)[0] for axis in (self.lat, self.lon)
+            )
             if block.kind == "dynamical" and len(np.unique(there_lat)) > 1:
                 east = (lon[:, None] - there_lon + 180) % 360 - 180
                 distance = np.nan_to_num(np.hypot(lat[:, None] - there_lat, east), nan=np.inf)
                 inside = distance.min(axis=1) <= 2 * np.diff(np.unique(there_lat)).max()
-                nearest = self.values[block.rows][distance.argmin(axis=1)]
-                found.append(np.where(inside[:, None], nearest, np.nan)[:, None])
+                models = self.values[block.rows].reshape(block.models, len(there_lat), -1)
+                nearest = models[:, distance.argmin(axis=1)].swapaxes(0, 1)
+                found.append(np.where(inside[:, None, None], nearest, np.nan))
         return np.concatenate(found, axis=1)
 
 
@@ -157,20 +201,68 @@ def _at(values: Array, months: Array, wanted: Array) -> Array:
 
 
 def _dynamical(predictor: Predictor, season: Season, lead: int, years: Array) -> Array:
-    """The mean of the newest forecast that covers some of the season's unobserved months."""
+    """The mean of the newest run over the season's unobserved months."""
     data = predictor.values
-    starts, leads = month_numbers(data["issue"]), data["lead"].to_numpy()
-    values = data.to_numpy().reshape(-1, len(starts), len(leads))
-    span = int(data.attrs.get("season_months", 1))
-    unobserved = season.length - season.observed_months(lead)
-    for age in range(predictor.delay, predictor.delay + 12):
-        wanted = season.issue(years, lead) - age
-        ends = leads - age - lead  # in months after the season's last
-        overlap = np.minimum(ends, 0) - np.maximum(ends - span, -unobserved)
-        # By calendar month, not by year, so that every year gets a forecast of the same age.
-        if overlap.max() > 0 and wanted[0] % 12 in starts % 12:
-            return _at(values[..., overlap == overlap.max()].mean(axis=-1), starts, wanted)
-    return np.full((len(values), len(years)), np.nan)
+    values = data.to_numpy().reshape(-1, *data.shape[-2:])
+    if not (reach := predictor.reach(season, lead)):
+        return np.full((len(values), len(years)), np.nan)
+    age, leads = reach
+    starts = season.issue(years, lead) + 1 - age
+    runs = _at(values.swapaxes(1, 2)[:, leads], month_numbers(data["issue"]), starts)
+    held = np.isfinite(runs).any(axis=-1, keepdims=True)  # some models run shorter than others
+    with np.errstate(invalid="ignore"):
+        return np.where(held, runs, 0).sum(axis=1) / held.sum(axis=1, dtype=np.float32)
+
+
+def _check_varies(name: str, predictor: Predictor) -> None:
+    values = predictor.values
+    axis = values.get_axis_num("issue" if predictor.is_dynamical else "time")
+    if not (np.fmax.reduce(values.data, axis) > np.fmin.reduce(values.data, axis)).any():
+        raise GridcastError(
+            f"The predictor '{name}' is blank or never changes, so it can contribute nothing. "
+            "Check its variable and box, or remove it."
+        )
+
+
+def out_of_reach(
+    name: str, predictor: Predictor, runs: Iterable[tuple[Season, int]]
+) -> list[tuple[Season, int]]:
+    """The seasons and leads that a predictor cannot serve. Refuses one that serves none."""
+    runs = list(dict.fromkeys(runs))
+    missed = [run for run in runs if predictor.is_dynamical and not predictor.reach(*run)]
+    if missed and missed == runs:
+        months = ", ".join(MONTH_NAMES[month] for month in np.unique(predictor.starts % 12))
+        leads = predictor.values["lead"].to_numpy()
+        raise GridcastError(
+            f"The predictor '{name}' contributes nothing: no run that has started by the end of "
+            f"the issue month reaches {runs_in_words(runs)}. It has leads {leads.min()} to "
+            f"{leads.max()}, and {FEWEST_VALUES} or more years of runs for {months or 'no month'}. "
+            "Change the issue month or the leads, give other runs, or remove it."
+        )
+    return missed
+
+
+def runs_in_words(runs: Iterable[tuple[Season, int]]) -> str:
+    return ", ".join(f"{season.name} at lead {lead}" for season, lead in runs)
+
+
+def check_reach(predictors: Mapping[str, Predictor], runs: list[tuple[Season, int]]) -> None:
+    for name, predictor in predictors.items():
+        if missed := out_of_reach(name, predictor, runs):
+            log.warning("The predictor '%s' cannot reach %s.", name, runs_in_words(missed))
+
+
+def as_published(predictors: Mapping[str, Predictor], issue: int) -> dict[str, Predictor]:
+    """The predictors, with the previous run where that of the issue is not out yet."""
+    found = dict(predictors)
+    for name, one in predictors.items():
+        if one.is_dynamical and (late := one.published(issue)) and late.delay > one.delay:
+            log.warning(
+                "The predictor '%s' has no run of %s, so earlier runs are used in every year.",
+                name, month_in_words(issue + 2 - late.delay),
+            )  # fmt: skip
+            found[name] = late
+    return found
 
 
 def candidate_table(
@@ -179,10 +271,12 @@ def candidate_table(
     """Every candidate for the seasons of `years`, from predictors that are already `reduced`."""
     table = Candidates(years, np.zeros((0, len(years)), np.float32), np.zeros(0), np.zeros(0))
     for name, predictor in predictors.items():
+        _check_varies(name, predictor)
         points = predictor.points
         lat, lon = (coordinate_by_point(points, axis) for axis in ("lat", "lon"))
         if predictor.is_dynamical:
-            block = Block(name, "dynamical", 0, slice(0), predictor.patterns)
+            models = points.sizes.get("model", 1)
+            block = Block(name, "dynamical", 0, slice(0), predictor.patterns, models)
             table = table.extended(block, _dynamical(predictor, season, lead, years), lat, lon)
             continue
         months = month_numbers(predictor.values["time"])
@@ -232,6 +326,31 @@ def how_read(predictors: Mapping[str, Predictor]) -> dict[str, dict[str, Any]]:
         }
         for name, p in predictors.items()
     }
+
+
+def run_ages(predictors: Mapping[str, Predictor], season: Season, lead: int) -> dict[str, int]:
+    """The age of the run that each dynamical predictor gives."""
+    reaches = {n: p.reach(season, lead) for n, p in predictors.items() if p.is_dynamical}
+    return {name: reach[0] for name, reach in reaches.items() if reach}
+
+
+def as_fitted(
+    predictors: Mapping[str, Predictor], ages: dict[str, int] | None, season: Season, lead: int
+) -> dict[str, Predictor]:
+    """The predictors, held to the runs that a model learned from, whatever newer ones they have."""
+    found = dict(predictors)
+    for name, one in predictors.items():
+        if one.is_dynamical and ages is None:  # 0.1.0 stored none, and began a month earlier
+            found[name] = replace(one, delay=one.delay + 1)
+        elif ages and name in ages:
+            found[name] = replace(one, delay=ages[name])
+            if run_ages(found, season, lead).get(name) != ages[name]:
+                month = MONTH_NAMES[(season.issue(0, lead) + 1 - ages[name]) % 12]
+                raise GridcastError(
+                    f"The model was fitted to the {month} runs of '{name}'. "
+                    "Pass those, or fit again."
+                )
+    return found
 
 
 def count_candidates(predictors: Iterable[Predictor]) -> int:

@@ -12,7 +12,7 @@ from gridcast.io import stamps
 from gridcast.io.lazy import with_leading_axis
 from gridcast.io.request import Request
 
-ORDER = ("time", "issue", "lead", "member", "level", "lat", "lon", "place")
+ORDER = ("time", "issue", "lead", "model", "member", "level", "lat", "lon", "place")
 
 _NAMES = {
     "lat": "lat latitude lats y nav_lat",
@@ -20,6 +20,7 @@ _NAMES = {
     "time": "time t valid_time date dates year years month",
     "issue": "issue s init init_time initial_time forecast_reference_time indexing_time",
     "lead": "lead l leadtime lead_time forecastmonth forecast_month step target",
+    "model": "model models",
     "member": "member m number realization ensemble ens ensmem",
     "level": "level lev levels plev pressure_level isobaricinhpa p pressure zlev depth",
     "place": "place station stations site location region",
@@ -46,7 +47,7 @@ def name_axes(data: xr.DataArray) -> xr.DataArray:
         role = axis_role(name, data[name].attrs)
         if role == "time" and name not in data.dims and found.get("lead") in data[name].dims:
             continue  # when a forecast is valid, which its start and lead already say
-        if role == "member" and data[name].size == 1:
+        if role in ("member", "model") and data[name].size == 1:
             continue
         if role and role not in found and (name in data.dims or data[name].ndim <= 1):
             found[role] = name
@@ -62,7 +63,7 @@ def name_axes(data: xr.DataArray) -> xr.DataArray:
     data = data.drop_vars([name for name in data.coords if name not in kept])
     data = data.rename({name: role for role, name in found.items() if name != role})
     data = _name_space(data)
-    spare = [dim for dim in data.dims if dim not in ORDER or dim in ("level", "member")]
+    spare = [dim for dim in data.dims if dim not in ORDER or dim in ("level", "member", "model")]
     data = data.squeeze([dim for dim in spare if data.sizes[dim] == 1])
     if "level" in data.coords and str(data["level"].attrs.get("units")).lower() == "pa":
         data = data.assign_coords(level=(data["level"] / 100).assign_attrs(units="hPa"))

@@ -43,6 +43,8 @@ class Record:
     """The most cells that have a value in any one month."""
     missing: float = 0
     """The share of those cells' values that is absent between the first and the last month."""
+    use: str | None = ""
+    """What its credit adds to its title: which runs serve which seasons. None if none does."""
 
     @property
     def title(self) -> str:
@@ -51,7 +53,8 @@ class Record:
     @property
     def name(self) -> str:
         """Its name in the study, or that of the source which it continues."""
-        return self.key.partition(".")[2].partition(".continued_by.")[0]
+        name = self.key.partition(".")[2]
+        return name.partition(".")[0] if self.is_sequel else name
 
     @property
     def is_sequel(self) -> bool:
@@ -100,7 +103,8 @@ class Record:
                 f"{self.title}: most cells have no value after {month_label(months[end])}, "
                 "so that is taken as its last month."
             )
-        self.values, self.months, self.cells = values, months[held[held <= end]], int(counts.max())
+        self.months, self.cells = months[held[held <= end]], int(counts.max())
+        self.values = values.isel(issue=held[held <= end]) if axis == "issue" else values
         self.missing = 1 - counts[held[0] : end + 1].mean() / counts.max()
         return self
 
@@ -136,12 +140,15 @@ class Record:
     def years_between(self, first: int, last: int) -> int:
         """How many years' worth of values it has from one month to another."""
         within = self.months[(self.months >= first) & (self.months <= last)]
+        if self.is_dynamical:
+            return int(np.bincount(within % 12).max(initial=0))
         return len(within) // len(np.unique(self.months % 12))
 
     def credit(self) -> dict[str, object]:
         source = self.source
-        return source.model_dump(include={"title", "citation", "licence"}) | {
+        return source.model_dump(include={"citation", "licence"}) | {
             "role": self.name,
+            "title": f"{self.title}{self.use}",
             "files": [source.url] if source.url else [file.name for file in self.files],
             "first": month_label(self.first),
             "last": month_label(self.last),

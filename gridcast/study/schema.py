@@ -192,6 +192,7 @@ class Forecast(Section):
     models: Several[Lower] | None = None
     issue: YearMonth | None = None
     raw: bool = False
+    skip_unavailable: bool = False
     thresholds: Listed[IndexLevel] = ()
     kernel: Annotated[Kernel, one_of(get_args(Kernel))] = "rbf"
 

@@ -16,7 +16,6 @@ from gridcast.conventions import (
 )
 from gridcast.errors import GridcastError
 from gridcast.forecast.predictors import Predictor
-from gridcast.grid.ocean import OCEAN_INDICES, box_difference
 from gridcast.grid.shapes import (
     Boundary,
     Zones,
@@ -30,8 +29,9 @@ from gridcast.seasons import Season
 from gridcast.sources import freshness
 from gridcast.sources.download import Downloader
 from gridcast.sources.fetch import fetch_all
+from gridcast.sources.predictors import Predictors
 from gridcast.sources.records import Record, find_records
-from gridcast.study.schema import PredictorSource, Study, at
+from gridcast.study.schema import Study, at
 from gridcast.workflow.observed import Observed, load_observed
 
 log = logging.getLogger(__name__)
@@ -74,34 +74,24 @@ def load_inputs(study: Study, offline: bool = False, stage: Stage = "forecast") 
         sources = {key: one for key, one in sources.items() if key.startswith("observations")}
     other_files = _other_files(study)
     boundary, zones = _shapes(study)
+    outside = [sources.pop(key) for key in list(sources) if key.startswith("predictors")]
     with Downloader(offline) as downloader:
         fetch_all(study, sources.values(), downloader)
-
-    observed = load_observed(study, sources, box_around(boundary.geometry) if boundary else None)
-    notes = [*downloader.notes, *observed.notes]
-    seasons = _seasons(study, observed)
-    records = {}
-    for name, source in study.predictors.items():
-        if record := sources.get(f"predictors.{name}"):
-            with at(study, record.key):
-                records[name] = record.hold(_open_predictor(record, source))
-                freshness.check_overlap(records[name], observed.first, observed.last)
-    issue = _issue(study, observed, seasons, list(records.values()), stage)
-    predictors, raised = {}, {}
-    for name, record in records.items():
-        source = study.predictors[name]
-        with at(study, record.key):
-            delay = freshness.delay_at(record, issue)
-        if delay > freshness.stated_delay(record):
-            raised[name] = delay
-        predictors[name] = Predictor(record.values, delay, source.windows, source.patterns)
-    notes += freshness.delay_notes(raised, issue)
+        outline = box_around(boundary.geometry) if boundary else None
+        observed = load_observed(study, sources, outline)
+        seasons = _seasons(study, observed)
+        opened = Predictors(study, downloader, (observed.first, observed.last))
+        for record in outside:
+            opened.add(record)
+        issue = _issue(study, observed, seasons, list(opened.records.values()), stage)
     leads = _leads(study, observed, seasons, issue)
+    predictors = opened.at_issue(issue, seasons, leads)
 
-    used = [*observed.records, *records.values()]
+    notes = [*downloader.notes, *observed.notes, *opened.notes]
+    used = [*observed.records, *opened.records.values()]
     for note in notes:
         log.warning("%s", note)
-    files = {key: record.files for key, record in sources.items()} | other_files
+    files = {one.key: one.files for one in (*sources.values(), *used)} | other_files
     return Inputs(
         observed.data,
         observed.index_name,
@@ -113,7 +103,7 @@ def load_inputs(study: Study, offline: bool = False, stage: Stage = "forecast") 
         boundary,
         zones,
         list(dict.fromkeys([*notes, *(note for record in used for note in record.notes)])),
-        [record.credit() for record in used],
+        [record.credit() for record in used if record.use is not None],
         {key: fingerprint(paths) for key, paths in files.items()},
         used,
     )
@@ -151,23 +141,6 @@ def _shapes(study: Study) -> tuple[Boundary | None, Zones | None]:
         return boundary, load_zones(region.zones.path, region.zones.name)
 
 
-def _open_predictor(record: Record, source: PredictorSource) -> xr.DataArray:
-    if index := record.source.compute:
-        if source.box or source.patterns:
-            raise GridcastError(
-                f"{index} is one series with its own boxes. Remove box and patterns."
-            )
-        boxes = OCEAN_INDICES[index]
-    elif source.minus or source.mean:
-        boxes = (source.box, source.minus) if source.minus else (source.box,)
-    else:
-        values = record.open(box=source.box)
-        if source.patterns and values.size == values.shape[0]:
-            raise GridcastError("patterns needs a field, and this is one series. Remove it.")
-        return values
-    return box_difference([(record.open(box=box), box) for box in boxes]).compute()
-
-
 def _seasons(study: Study, observed: Observed) -> tuple[Season, ...]:
     asked = tuple(Season(name, one.first, one.last) for name, one in study.seasons.items())
     length = observed.data.attrs.get("season_months")
@@ -201,9 +174,8 @@ def _issue(
     if issue is None and is_totals:
         return freshness.issue_for_totals(seasons[0], observed.last, predictors)
     if issue is None:
-        ends = [freshness.newest_issue(record) for record in predictors]
-        ended = [end for end in ends if end < observed.last - freshness.MONTHS_LATE]
-        return min([observed.last, *(ends if ended and stage == "hindcast" else ())])
+        is_hindcast = stage == "hindcast"
+        return freshness.issue_served(observed.last, predictors) if is_hindcast else observed.last
     with at(study, "forecast.issue"):
         if issue > observed.last and not is_totals:
             raise GridcastError(

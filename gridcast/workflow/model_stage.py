@@ -8,7 +8,7 @@ from gridcast.folds import Fold
 from gridcast.forecast.cases import Cases
 from gridcast.forecast.frame import Arrays
 from gridcast.forecast.model import Model, final_cells, read_models, remembered, write_models
-from gridcast.forecast.predictors import how_read
+from gridcast.forecast.predictors import how_read, run_ages
 from gridcast.forecast.problem import Problem
 from gridcast.forecast.settings import Settings
 from gridcast.forecast.target import Run
@@ -74,6 +74,7 @@ def write_model(
         shared = remembered(load_problem(plan.posed.problem), load(fitted[run].shared[0]))
         labels = {
             "predictors": how_read(job.predictors),
+            "run_ages": run_ages(job.predictors, *run),
             "training": _training_digest(job, plan.posed, plan.until),
             "record_end": ends[run],
         }

@@ -175,12 +175,12 @@ def test_a_dynamical_forecast_adds_skill_only_once_it_has_been_issued():
         rain,
         {"model": ensemble(rain, 1.5)},
         seasons="rabi",
-        leads=[7, 6, 3],
+        leads=[8, 7, 6, 3],
         block=20,
         models="regression",
     )
     skill = gridcast.verify(hindcast)["pooled"].sel(
         score="rpss_esp", estimate="value", model="blend"
     )
-    assert skill.sel(lead=7) < 0.02
-    assert skill.sel(lead=[6, 3]).min() > 0.1
+    assert skill.sel(lead=8) < 0.02
+    assert skill.sel(lead=[7, 6, 3]).min() > 0.1

@@ -126,6 +126,23 @@ def test_a_late_predictor_gets_a_delay_and_holds_nothing_back(write, load, last,
     assert any("delay" in note for note in inputs.notes) == (delay in (1, 2, 5))
 
 
+@pytest.mark.parametrize("gap, windows", [("09", (1,)), ("06", (1, 3)), ("04", (1, 3, 6))])
+def test_means_across_a_recent_gap_are_left_out_of_hindcasts_too(write, load, gap, windows):
+    write("rain")
+    write("soi", lat=None, units="1", edit=lambda soi: soi.drop_sel(time=f"2022-{gap}-01"))
+    inputs = load(SOI)
+    assert (inputs.predictors["soi"].windows, inputs.predictors["soi"].delay) == (windows, 0)
+    assert any("in the hindcasts too" in note for note in inputs.notes) == (gap != "04")
+
+
+def test_a_study_may_go_without_a_predictor_that_is_too_late(write, load):
+    write("rain")
+    write("soi", last="2022-07", lat=None, units="1")
+    inputs = load(SOI + "[forecast]\nskip_unavailable = true")
+    assert (inputs.predictors, len(inputs.credits)) == ({}, 1)
+    assert "'soi' (soi.nc) has not reached October 2022" in inputs.notes[0]
+
+
 def test_a_predictor_that_has_ended_stops_only_a_later_forecast(write, load):
     write("rain")
     write("soi", last="2022-07", lat=None, units="1")
