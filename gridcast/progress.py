@@ -35,6 +35,8 @@ def _notebook_bar(label: str, total: int) -> Iterator[Callable[..., None]]:
 
     from IPython.display import HTML, display  # present wherever there is a notebook
 
+    done = 0
+
     def bar(percent: int) -> HTML:
         return HTML(f"<progress value='{percent}' max='100'></progress> {escape(label)}")
 
@@ -44,7 +46,7 @@ def _notebook_bar(label: str, total: int) -> Iterator[Callable[..., None]]:
         if total and 100 * done // total > 100 * before // total:
             update(bar(100 * done // total))
 
-    handle, done = display(bar(0), display_id=True), 0
+    handle = display(bar(0), display_id=True)
     assert handle is not None
     update = handle.update
     yield advance

@@ -39,7 +39,8 @@ def uncached(record: Record) -> list[Path]:
 
 def fetch(record: Record, downloader: Downloader) -> None:
     """Find a record's files, downloading what the cache lacks."""
-    source, files = record.source, []
+    source = record.source
+    files: list[Path] = []
 
     def verify(path: Path) -> None:
         open_data(path, source.variable, units=source.units)[-1].compute()

@@ -195,13 +195,14 @@ class _Runner:
     @cached_property
     def _identities(self) -> dict[str, str]:
         """For each input, what must be the same for two runs' values to be comparable."""
-        study = self.job.study
-        sources = study.observations.sources | {
-            f"'{n}' predictor": p for n, p in study.predictors.items()
+        study, size = self.job.study, self.job.like.shape
+        sources = {name: (one, "") for name, one in study.observations.sources.items()} | {
+            f"'{name}' predictor": (study.predictors[name], str(one.values.indexes.get("model")))
+            for name, one in self.job.inputs.predictors.items()
         }
         return {
-            name: digest(name, source.model_dump(exclude={"path"}), self.job.like.shape)
-            for name, source in sources.items()
+            name: digest(name, source.model_dump(exclude={"path"}), size, models)
+            for name, (source, models) in sources.items()
         }
 
     @cached_property
