@@ -23,6 +23,9 @@ MONTH_NAMES = (
 WHOLE_REGION = "all"
 """The name of the zone that holds every cell."""
 
+NORMAL = "normal_shares"
+"""The attribute that holds each category's share in the calibration years."""
+
 FEWEST_YEARS = 20
 """The shortest record from which an index or a model is fitted."""
 
@@ -132,6 +135,18 @@ class Categories:
     def classify(self, index: Any) -> Any:
         """The number of each value's category (0 is no drought), and NaN where it is missing."""
         return sum(index <= limit for limit in self.limits) + 0 * index
+
+
+def normal_attrs(shares: Array, weight: Array) -> dict[str, Array]:
+    """The attribute that states a region's normal shares, from those (category, cell) of cells."""
+    weight = weight * np.isfinite(shares[0])
+    return {NORMAL: np.nan_to_num(shares) @ weight / (weight.sum() or np.nan)}
+
+
+def normal_shares(attrs: Mapping[Any, Any]) -> Array:
+    """How often each category normally comes, by a result's attributes or else by its limits."""
+    stated = np.asarray(attrs.get(NORMAL, np.nan))
+    return stated if np.isfinite(stated).all() else Categories.from_attrs(attrs).shares
 
 
 def exact_shares(or_worse: Array, axis: int = -1) -> Array:

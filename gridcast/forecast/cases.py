@@ -39,8 +39,21 @@ class Cases:
     lon: Array
     nonnegative: bool
     """Whether totals, like rain, cannot fall below zero."""
-    standard: bool
-    """Whether the index itself is the normal score: a normal index, with no month observed."""
+    normal: bool
+    """Whether the index is standard normal over its calibration years, by construction."""
+    begun: bool
+    """Whether any month of the season has been observed."""
+
+    @property
+    def standard(self) -> bool:
+        """Whether the index itself is the normal score."""
+        return self.normal and not self.begun
+
+    @property
+    def unseen(self) -> Self:
+        """The same seasons, as if none of their months had been observed."""
+        nothing = np.zeros(self.known.shape)
+        return replace(self, known=nothing, remainder=self.known + self.remainder, begun=False)
 
     def take(self, rows: Array) -> Self:
         return replace(self, **{name: getattr(self, name)[rows] for name in _BY_CELL})
@@ -61,5 +74,5 @@ class Cases:
 
     @classmethod
     def from_arrays(cls, arrays: Arrays) -> Self:
-        switches = {name: bool(arrays[name]) for name in ("nonnegative", "standard")}
+        switches = {name: bool(arrays[name]) for name in ("nonnegative", "normal", "begun")}
         return cls(**{**arrays, **switches})  # type: ignore[arg-type]

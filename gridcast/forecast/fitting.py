@@ -13,15 +13,17 @@ from gridcast.folds import Fold, inner_folds
 from gridcast.forecast.calibration import Signals, calibrate
 from gridcast.forecast.cases import Cases
 from gridcast.forecast.classifiers import decisions, fit_classifiers, fit_raw
-from gridcast.forecast.frame import FEWEST_VALUES, Arrays, Frame, fit_frame, named, part
+from gridcast.forecast.frame import Arrays, Frame, fit_frame, named, part
 from gridcast.forecast.patterns import OPTIONS, pattern_coefficients
 from gridcast.forecast.problem import Problem
 from gridcast.forecast.regression import REGRESSIONS, trend_level
 from gridcast.forecast.scores import (
     Scores,
+    departures,
     fit_scaling,
     local_anomalies,
     outcomes,
+    period,
     training_scores,
 )
 from gridcast.forecast.settings import Settings
@@ -41,14 +43,15 @@ def fit_shared(problem: Problem, fold: Fold, settings: Settings) -> Arrays:
         state = fit_cells(inner_frame, sample, inner_shared, inner_settings)
         columns = inner_frame.columns(inner.test)
         forecasts.append(signals(inner_frame, sample, inner_shared, state, columns, settings))
-        outcome.append(outcomes(sample, part(state, "scaling"), columns))
+        scaling, periods = part(state, "scaling"), period(np.array(inner.test), shared["reference"])
+        outcome.append(departures(outcomes(sample, scaling, columns), scaling, periods))
     calibration = calibrate(Signals.joined(forecasts), np.hstack(outcome), problem.weight)
     return shared | named("calibration", calibration)
 
 
 def _pool(problem: Problem, fold: Fold, settings: Settings) -> tuple[Frame, Arrays]:
     frame = Frame(problem.table, fit_frame(problem.table, fold, bool(settings.pattern_models)))
-    scaling = fit_scaling(frame, problem.sample)
+    scaling = fit_scaling(frame, problem.sample, np.array(problem.calibration))
     scores = training_scores(frame, problem.sample, scaling, problem.weight)
     shared = named("frame", frame.fitted) | {"reference": np.array(problem.calibration)}
     for name, regression in REGRESSIONS.items():
@@ -70,7 +73,7 @@ def _about_trend(frame: Frame, scores: Scores, shared: Arrays) -> Array:
 
 def fit_cells(frame: Frame, cases: Cases, shared: Arrays, settings: Settings) -> Arrays:
     """Each cell's own part of every model, as arrays whose first axis is the cell."""
-    scaling = fit_scaling(frame, cases)
+    scaling = fit_scaling(frame, cases, shared["reference"])
     scores = training_scores(frame, cases, scaling, np.ones(len(cases.cell)))
     state = named("scaling", scaling)
     first, last = shared["reference"]
@@ -83,9 +86,10 @@ def fit_cells(frame: Frame, cases: Cases, shared: Arrays, settings: Settings) ->
         fitted = regression.predict(frame, scores.local, part(shared, name), coefficients)
         state[f"{name}.coefficients"] = coefficients
         state[f"{name}.variance"] = 1 - fitted[:, defining].var(axis=1)
-        anchored = regression.trend and cases.standard
-        level = _level(frame, cases, scaling, coefficients, reference) if anchored else 0
-        state[f"{name}.level"] = np.zeros((len(coefficients), 1)) + level
+        state[f"{name}.level"] = np.zeros((len(coefficients), 2))
+        if regression.trend and cases.standard:
+            # Calibration years average zero, so among them a trend counts from their middle.
+            state[f"{name}.level"][:, :1] = -trend_level(frame, coefficients, reference)
     residual = _about_trend(frame, scores, shared)
     if settings.pattern_models:
         state["patterns"] = pattern_coefficients(frame, np.nan_to_num(residual))
@@ -96,40 +100,17 @@ def fit_cells(frame: Frame, cases: Cases, shared: Arrays, settings: Settings) ->
     return state
 
 
-def _level(
-    frame: Frame, cases: Cases, scaling: Arrays, coefficients: Array, reference: Array
-) -> Array:
-    """The mean index (cell, 1) of the near years, given that the calibration years average zero.
-
-    The plain mean will not do. Where most training years are calibration years, it mirrors the
-    held-out ones: wet whenever they were dry.
-    """
-
-    def mean(years: Array) -> Array:
-        scores = outcomes(cases, scaling, frame.columns(years))
-        counts = np.isfinite(scores).sum(axis=1, keepdims=True)
-        return np.nansum(scores, axis=1, keepdims=True) / counts.clip(min=1)
-
-    seen = np.intersect1d(reference, frame.fitted["train"])
-    by_trend, measured = -trend_level(frame, coefficients, reference), mean(frame.fitted["near"])
-    if len(seen) >= FEWEST_VALUES:
-        measured += by_trend + trend_level(frame, coefficients, seen) - mean(seen)
-    # Calibration years are normal by definition, whatever the years before them were like.
-    unseen = np.isin(frame.fitted["test"], reference).mean() * (1 - len(seen) / len(reference))
-    return unseen * by_trend + (1 - unseen) * measured
-
-
 def signals(
     frame: Frame, cases: Cases, shared: Arrays, state: Arrays, columns: Array, settings: Settings
 ) -> Signals:
     """The uncalibrated outputs for the years in `columns`."""
     local = local_anomalies(frame, cases, part(state, "scaling"))
-    every_year = np.ones(len(columns))
+    every_year, periods = np.ones(len(columns)), period(cases.years[columns], shared["reference"])
     means, variances, decided = {}, {}, {}
     for name, regression in REGRESSIONS.items():
         own = part(state, name)
         fitted = regression.predict(frame, local, part(shared, name), own["coefficients"])
-        means[name] = fitted[:, columns] + own["level"]
+        means[name] = fitted[:, columns] + own["level"][:, periods]
         variances[name] = np.outer(own["variance"], every_year)
     if settings.learners:
         own = part(state, "learners")

@@ -8,7 +8,7 @@ import numpy as np
 from gridcast.conventions import FEWEST_YEARS, Array
 from gridcast.folds import Fold
 from gridcast.forecast.predictors import FEWEST_VALUES, Block, Candidates
-from gridcast.kernels.anomalies import apply_lines, fit_lines
+from gridcast.kernels.anomalies import REACH, apply_lines, fit_lines
 
 Arrays = dict[str, Array]
 
@@ -51,6 +51,7 @@ def fit_frame(table: Candidates, fold: Fold, joint: bool) -> Arrays:
     covered = table.covered(near, min(FEWEST_YEARS, len(near)))
     lines = fit_lines(table.values[:, np.searchsorted(table.years, train)], train, FEWEST_VALUES)
     fitted = {"train": train, "test": test, "near": near, "covered": covered, "lines": lines}
+    fitted["reach"] = np.array(REACH)
 
     anomalies = apply_lines(table.values[:, np.searchsorted(table.years, covered)], covered, lines)
     by_area = np.sqrt(np.cos(np.radians(np.nan_to_num(table.lat))).clip(min=0)).astype(np.float32)
@@ -110,15 +111,24 @@ class Frame:
     def patterns(self) -> list[tuple[Block, Array]]:
         """Each field's leading components (pattern, year)."""
         return [
-            (block, self.fitted[f"loadings.{number}"].astype(float) @ self.anomalies[block.rows])
+            (block, self._components(self.fitted[f"loadings.{number}"], block.rows))
             for number, block in enumerate(_patterned(self.table))
         ]
 
     @cached_property
     def joint(self) -> Array:
         """The leading components of all predictors together, with unit variance."""
-        loadings = self.fitted["joint.loadings"].astype(float)
-        return self._standardised(loadings @ self.anomalies[self.fitted["joint.rows"]])
+        fitted = self.fitted
+        return self._standardised(self._components(fitted["joint.loadings"], fitted["joint.rows"]))
+
+    def _components(self, loadings: Array, rows: Array | slice) -> Array:
+        """Bounded like their points, each of which may be ordinary while their sum is not."""
+        components = loadings.astype(float) @ self.anomalies[rows]
+        seen = components[:, self.train]
+        reach = self.fitted["reach"] * seen.std(axis=1, keepdims=True).clip(min=1e-30)
+        return components.clip(
+            seen.min(axis=1, keepdims=True) - reach, seen.max(axis=1, keepdims=True) + reach
+        )
 
     @cached_property
     def pool(self) -> Array:

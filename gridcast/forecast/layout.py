@@ -15,6 +15,7 @@ _MEANINGS = {
     "expected": "expected index",
     "quantiles": "quantile of the index, by the blend",
     "below": "probability that the index is at or below the threshold, by the blend",
+    "normal": "probability of exactly this category in a normal year",
     "observed": "observed index of the season",
     "scored": "whether the cell counts in scores and affected area",
     "weight": "weight of the cell in the region: its area, times any mask or density",
@@ -25,6 +26,7 @@ FORECAST_DIMS = {
     "expected": ("model",),
     "quantiles": ("quantile",),
     "below": ("threshold",),
+    "normal": ("category",),
 }
 HINDCAST_DIMS = {"probability": ("model", "year", "category"), "expected": ("model", "year")}
 

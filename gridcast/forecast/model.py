@@ -7,7 +7,7 @@ each cell's own arrays. Nothing is pickled.
 import json
 import math
 from collections.abc import Iterable, Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -22,14 +22,14 @@ from gridcast.forecast.cases import Cases
 from gridcast.forecast.fitting import fit_cells, frame_of
 from gridcast.forecast.frame import Arrays
 from gridcast.forecast.layout import CELLS_PER_TILE
-from gridcast.forecast.outlook import predict, scenario_ranks
+from gridcast.forecast.outlook import fit_climatology, predict, scenario_ranks
 from gridcast.forecast.problem import Problem
 from gridcast.forecast.settings import Settings
 from gridcast.forecast.target import Target
 from gridcast.io.results import disk_errors, write_netcdf
 from gridcast.seasons import Season
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _PARTS_AT_ONCE = 16  # each write has a cost of its own
 
 
@@ -67,6 +67,7 @@ def final_cells(problem: Problem, cases: Cases, shared: Arrays, settings: Settin
     """Some cells' part of a final fit."""
     frame = frame_of(problem, shared)
     state = fit_cells(frame, cases, shared, settings)
+    state |= fit_climatology(frame, cases, shared, settings)
     ranks = scenario_ranks(frame, cases, shared, state).T
     return state | {"cell": cases.cell, "ladder": cases.ladder, "ranks": ranks}
 
@@ -174,14 +175,37 @@ def read_models(path: Path) -> tuple[xr.DataTree, list[Model]]:
     except OSError as error:
         raise GridcastError(f"{path} cannot be read as a model: {error.strerror}.") from error
     version = tree.attrs.get("format_version")
-    if version != FORMAT_VERSION or not tree.children:
+    if version not in (1, 2) or not tree.children:
         tree.close()
-        if version is None or version == FORMAT_VERSION:
+        if version is None or version in (1, 2):
             raise GridcastError(f"{path} is not a gridcast model. Give the path of a model.nc.")
         raise GridcastError(
             f"{path} has format {version}, from a newer gridcast. Upgrade gridcast."
         )
-    return tree, [_model(group) for group in tree.children.values()]
+    models = [_model(group) for group in tree.children.values()]
+    return tree, [_from_version_1(model) for model in models] if version == 1 else models
+
+
+def _from_version_1(model: Model) -> Model:
+    """The same forecasts: no bound but four standard deviations, and a nominal reference."""
+
+    def unbounded(lines: Array) -> Array:
+        return np.concatenate([lines, np.full_like(lines[..., :2], np.inf) * [-1, 1]], axis=-1)
+
+    assert isinstance(model.cells, xr.Dataset)
+    cells, shared = arrays_of(model.cells), dict(model.shared)
+    shared |= {"frame.lines": unbounded(shared["frame.lines"]), "frame.reach": np.array(np.inf)}
+    zeros = np.zeros((len(cells["cell"]), 2))
+    cells |= {name: values + zeros for name, values in cells.items() if name.endswith(".level")}
+    cells |= {
+        "scaling.lines": unbounded(cells["scaling.lines"]),
+        "scaling.level": zeros,
+        "scaling.spread": zeros + 1,
+        "scaling.floor": zeros[:, 0] - np.inf,
+        "climatology.probability": zeros[..., None] + model.settings.categories.shares,
+        "climatology.expected": zeros,
+    }
+    return replace(model, shared=shared, cells=joined([cells]))
 
 
 def _tuples(fields: dict[str, Any]) -> dict[str, Any]:

@@ -12,7 +12,14 @@ from gridcast.forecast.fitting import fit_cells, frame_of, signals
 from gridcast.forecast.frame import NEAR_YEARS, Arrays, Frame, part
 from gridcast.forecast.problem import Problem
 from gridcast.forecast.remainder import CERTAIN
-from gridcast.forecast.scores import cuts, local_anomalies, outcomes
+from gridcast.forecast.scores import (
+    cuts,
+    departures,
+    fit_reference,
+    local_anomalies,
+    outcomes,
+    period,
+)
 from gridcast.forecast.settings import HEADLINE, Settings
 from gridcast.kernels.ladder import index_at
 
@@ -31,23 +38,38 @@ def _chance(cut: Array, mean: Array, spread: Array) -> Array:
     return np.where(cut == -CERTAIN, 0, ndtr((cut - mean[..., None]) / spread[..., None]))
 
 
+def fit_climatology(frame: Frame, cases: Cases, shared: Arrays, settings: Settings) -> Arrays:
+    """The forecast that knows no month of the season, inside and outside the calibration years."""
+    cases, levels = cases.unseen, settings.levels
+    reference = fit_reference(frame, cases, shared["reference"])
+    table = departures(cuts(cases, reference, levels, np.zeros(2, int)), reference, np.arange(2))
+    at_limits = table[..., np.searchsorted(levels, settings.categories.limits)]
+    normal = np.zeros(table.shape[:2]), np.ones(table.shape[:2])
+    return {
+        "climatology.probability": exact_shares(_chance(at_limits, *normal)),
+        "climatology.expected": index_at(table, levels, *normal, _NODES) @ _NODE_WEIGHTS,
+    }
+
+
 def predict(
     frame: Frame, cases: Cases, shared: Arrays, state: Arrays, years: Array, settings: Settings
 ) -> Arrays:
     """Forecasts of `years`, with the cell as the last axis.
 
     `probability` (model, year, category) and `expected` (model, year) are for every model;
-    `quantiles` (year, quantile) and `below` (year, threshold) are the blend's.
+    `quantiles` (year, quantile) and `below` (year, threshold) are the blend's. `normal`
+    (year, category) is how often each category comes in the calibration years.
     """
     columns, levels, scaling = frame.columns(years), settings.levels, part(state, "scaling")
-    table = cuts(cases, scaling, levels, columns)
+    periods = period(years, shared["reference"])
+    table = departures(cuts(cases, scaling, levels, columns), scaling, periods)
     at_limits = table[..., np.searchsorted(levels, settings.categories.limits)]
     outputs = signals(frame, cases, shared, state, columns, settings)
     normals = distributions(outputs, part(shared, "calibration"))
 
     blank = 0 * at_limits[..., :1]
-    probability = {"climatology": blank + settings.categories.shares}
-    expected = {"climatology": blank[..., 0]}
+    probability = {"climatology": blank + state["climatology.probability"][:, periods]}
+    expected = {"climatology": blank[..., 0] + state["climatology.expected"][:, periods]}
     for name in set(settings.outputs) - {"climatology"}:
         probability[name] = exact_shares(_chance(at_limits, *normals[name]))
         expected[name] = index_at(table, levels, *normals[name], _NODES) @ _NODE_WEIGHTS
@@ -64,6 +86,7 @@ def predict(
         "expected": np.stack([expected[name] for name in settings.outputs], axis=1),
         "quantiles": index_at(table, levels, *normals[HEADLINE], ndtri(QUANTILES)),
         "below": _chance(at_thresholds, *normals[HEADLINE]),
+        "normal": blank + state["climatology.probability"][:, :1],
     }
     return {name: np.moveaxis(values, 0, -1).astype(np.float32) for name, values in results.items()}
 
@@ -75,7 +98,8 @@ def scenario_ranks(frame: Frame, cases: Cases, shared: Arrays, state: Arrays) ->
     hold `NEAR_YEARS`, which no rank reaches.
     """
     fitted = signals(frame, cases, shared, state, frame.near, Settings(models=())).means
-    surprise = outcomes(cases, part(state, "scaling"), frame.near) - fitted["trend"]
+    scaling, periods = part(state, "scaling"), period(frame.fitted["near"], shared["reference"])
+    surprise = departures(outcomes(cases, scaling, frame.near), scaling, periods) - fitted["trend"]
     ranks = np.full((NEAR_YEARS, len(surprise)), NEAR_YEARS, np.uint8)
     ranks[: len(frame.near)] = np.nan_to_num(surprise).argsort(kind="stable").argsort().T
     return ranks
@@ -93,6 +117,7 @@ def hindcast_cells(
     for fold, shared in zip(folds, fits, strict=True):
         frame = frame_of(problem, shared)
         state = fit_cells(frame, cases, shared, settings)
+        state |= fit_climatology(frame, cases, shared, settings)
         forecasts.append(predict(frame, cases, shared, state, np.array(fold.test), settings))
         ranks.append(scenario_ranks(frame, cases, shared, state))
         rows = state.get(

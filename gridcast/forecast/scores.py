@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import ndtri
 
 from gridcast.conventions import Array
 from gridcast.forecast.cases import Cases
@@ -33,13 +34,45 @@ def _own_predictors(frame: Frame, cases: Cases) -> Array:
     return np.concatenate([cases.recent, frame.table.overhead(cases.lat, cases.lon)], axis=1)
 
 
-def fit_scaling(frame: Frame, cases: Cases) -> Arrays:
-    """Each cell's climate, and the scaling of its own predictors, from the training years."""
+def fit_reference(frame: Frame, cases: Cases, calibration: Array) -> Arrays:
+    """What the climate alone says of each cell. Every model forecasts a departure from this.
+
+    `level` and `spread` (cell, 2) are for years inside the calibration period, and outside it.
+    """
     totals = cases.remainder[:, frame.near]
-    climate = fit_climate(totals, cases.nonnegative)
-    climate[np.isfinite(totals).sum(axis=1) < FEWEST_VALUES] = np.nan
+    climate, count = fit_climate(totals, cases.nonnegative), np.isfinite(totals).sum(axis=1)
+    climate[count < FEWEST_VALUES] = np.nan
+    level, spread = np.zeros((2, len(totals), 2))
+    # A scale that was estimated from n years leaves a new year as wide as Student's t.
+    n = np.ptp(calibration) + 1 if cases.standard else count.clip(min=FEWEST_VALUES)
+    spread[:] = np.reshape(np.sqrt((n + 1) / (n - 3)), (-1, 1))
+    if cases.standard:
+        # The calibration years are standard normal by definition. The mean of those that train
+        # would mirror the held-out ones: wet whenever they were dry.
+        level[:, 1] = np.nansum(outcomes(cases, {}, frame.near), axis=1) / count.clip(min=1)
+        spread[:, 0] = 1
+    return {"climate": climate, "level": level, "spread": spread, "floor": ndtri(climate[:, 3])}
+
+
+def period(years: Array, calibration: Array) -> Array:
+    """0 for each year inside the calibration period, and 1 for each outside it."""
+    return ((years < calibration[0]) | (years > calibration[1])).astype(int)
+
+
+def departures(scores: Array, scaling: Arrays, periods: Array) -> Array:
+    """Scores (cell, column, ...) as departures from the reference."""
+    level, spread = (
+        scaling[name][:, periods].reshape(*scores.shape[:2], *[1] * (scores.ndim - 2))
+        for name in ("level", "spread")
+    )
+    return np.where(scores == -CERTAIN, scores, (scores - level) / spread)
+
+
+def fit_scaling(frame: Frame, cases: Cases, calibration: Array) -> Arrays:
+    """Each cell's reference, and the scaling of its own predictors, from the training years."""
     own = _own_predictors(frame, cases)[..., frame.train]
-    return {"climate": climate, "lines": fit_lines(own, frame.fitted["train"], FEWEST_VALUES)}
+    lines = fit_lines(own, frame.fitted["train"], FEWEST_VALUES)
+    return fit_reference(frame, cases, calibration) | {"lines": lines}
 
 
 def local_anomalies(frame: Frame, cases: Cases, scaling: Arrays) -> Array:
@@ -61,7 +94,9 @@ def cuts(cases: Cases, scaling: Arrays, levels: Array, columns: Array) -> Array:
     if not cases.standard:
         return needed_scores(needed, scaling["climate"], cases.nonnegative)
     unfitted = np.isnan(needed) | np.isnan(scaling["climate"][:, :1, None])
-    return np.where(unfitted, np.nan, np.where(np.isneginf(needed), -CERTAIN, levels))
+    # Rainless seasons are tied, so a level that one of them reaches is reached by them all.
+    reached = np.maximum(levels, scaling["floor"][:, None, None])
+    return np.where(unfitted, np.nan, np.where(np.isneginf(needed), -CERTAIN, reached))
 
 
 def training_scores(frame: Frame, cases: Cases, scaling: Arrays, weight: Array) -> Scores:

@@ -134,7 +134,8 @@ class Target:
                 lat=lat,
                 lon=lon,
                 nonnegative=rain is not None and index_named(self.index).never_negative,
-                standard=self.is_normal and not seen,
+                normal=self.is_normal,
+                begun=seen > 0,
             )
             found[season, lead] = cases.take(np.flatnonzero(np.isfinite(cases.index).any(axis=1)))
         return found

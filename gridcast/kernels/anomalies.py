@@ -9,6 +9,8 @@ from gridcast.kernels.compile import kernel
 _FLAT = 1e-6
 # No one freak value may carry a forecast further than this many standard deviations would.
 _LARGEST_ANOMALY = 4.0
+REACH = 0.5
+"""How many standard deviations a value may count for beyond the range of the fitted years."""
 
 
 @kernel
@@ -32,19 +34,26 @@ def _fit_lines(values: Array, times: Array, fewest: int, lines: Array) -> None:
         slope = covariance / (sum_tt - sum_t * sum_t / count)
         variance = (sum_xx - sum_x * sum_x / count - slope * covariance) / count
         if variance > _FLAT * _FLAT * sum_xx / count:
-            lines[row, 0] = (sum_x - slope * sum_t) / count
-            lines[row, 1] = slope
-            lines[row, 2] = 1.0 / np.sqrt(variance)
+            level, spread = (sum_x - slope * sum_t) / count, np.sqrt(variance)
+            low = high = 0.0
+            for column in range(values.shape[1]):
+                departure = values[row, column] - level - slope * times[column]
+                low = departure if departure < low else low
+                high = departure if departure > high else high
+            lines[row, 0], lines[row, 1], lines[row, 2] = level, slope, 1.0 / spread
+            lines[row, 3], lines[row, 4] = low - REACH * spread, high + REACH * spread
 
 
 @kernel
 def _apply_lines(values: Array, times: Array, lines: Array, out: Array) -> None:
     for row in range(values.shape[0]):
         level, slope, factor = lines[row, 0], lines[row, 1], lines[row, 2]
+        low = max(lines[row, 3] * factor, -_LARGEST_ANOMALY) if factor else 0.0
+        high = min(lines[row, 4] * factor, _LARGEST_ANOMALY) if factor else 0.0
         for column in range(values.shape[1]):
             anomaly = (values[row, column] - level - slope * times[column]) * factor
             anomaly = anomaly if anomaly == anomaly else 0.0
-            out[row, column] = min(max(anomaly, -_LARGEST_ANOMALY), _LARGEST_ANOMALY)
+            out[row, column] = min(max(anomaly, low), high)
 
 
 def _rows(values: Array) -> Array:
@@ -52,19 +61,19 @@ def _rows(values: Array) -> Array:
 
 
 def fit_lines(values: Array, years: Array, fewest: int) -> Array:
-    """Level, slope and inverse spread (..., 3) of series (..., year), skipping missing values.
+    """Level, slope, inverse spread and two bounds (..., 5) of series (..., year), skipping gaps.
 
     A constant series, or one with under `fewest` values, gets zeros and so has no anomalies.
     """
     rows = _rows(values)
-    lines = np.zeros((len(rows), 3))
+    lines = np.zeros((len(rows), 5))
     _fit_lines(rows, years - 2000.0, fewest, lines)
-    return lines.reshape(*values.shape[:-1], 3)
+    return lines.reshape(*values.shape[:-1], 5)
 
 
 def apply_lines(values: Array, years: Array, lines: Array) -> Array:
-    """Standardised departures from fitted lines, with zero where a value is missing."""
+    """Bounded, standardised departures from fitted lines, with zero where a value is missing."""
     rows = _rows(values)
     out = np.empty_like(rows)
-    _apply_lines(rows, years - 2000.0, np.ascontiguousarray(lines).reshape(-1, 3), out)
+    _apply_lines(rows, years - 2000.0, np.ascontiguousarray(lines).reshape(-1, 5), out)
     return out.reshape(values.shape)

@@ -47,7 +47,7 @@ def draw_outlook(press: Press, outlook: Outlook) -> None:
         _draw_chances(press, outlook)
         return
     for category in results.categories.names[1:3]:
-        scale = scales.probability_scale(scales.normal_chance(results.categories, category))
+        scale = scales.probability_scale(results.normal(outlook, category))
         chance, title = results.chance(outlook, category), drawn_event(results, category)
         _draw(press, outlook, or_worse_stem(category), chance, scale, f"chance of {title}")
     scale = scales.index_scale(results.categories, f"Expected {results.index}", fine=True)
@@ -109,7 +109,7 @@ def _draw_chances(press: Press, outlook: Outlook) -> None:
     left = max(style.text_width(label, style.TEXT_SIZE) for label in labels) + 0.15
     ax = sheet.axes(left, 0.25, 5.1 - left, 0.5 * len(names))
     forecast = np.array([results.chance(outlook, name).item() for name in names])
-    normal = np.array([scales.normal_chance(results.categories, name) for name in names])
+    normal = np.array([results.normal(outlook, name) for name in names])
     y = np.arange(len(names))
     for label, values, shift, colour in (
         ("Forecast", forecast, -0.19, style.model_colour("blend")),

@@ -15,7 +15,7 @@ from gridcast.products.changes import Change, change_since
 from gridcast.products.explorer import explorer_data
 from gridcast.products.page import TEMPLATES, Picture, data_uri, render_page
 from gridcast.products.results import Outlook, Results, pick
-from gridcast.products.scales import chance, number
+from gridcast.products.scales import number
 
 _LOGO_PIXELS = (900, 240)
 _LARGEST_SVG_KB = 500
@@ -45,7 +45,7 @@ def write_bulletin(results: Results, path: Path, pictures: dict[str, Picture]) -
         single=results.single,
         index=results.index,
         limits=[(name, number(limit, 2).rstrip("0").rstrip(".")) for name, limit in limits],
-        normal=chance(results.normal),
+        normal=words.normal(results),
     )
 
 

@@ -25,34 +25,38 @@ def explorer_data(results: Results) -> dict[str, Any]:
     models = sorted(results.run["models"], key=lambda model: model != results.headline)
     per_cell = len(results.outlooks) * len(models) * (len(categories.limits) + 3)
     chosen, step = _chosen_cells(ground, min(_MOST_CELLS, _MOST_NUMBERS // per_cell))
-    chances = [
-        (words.event(name), scales.probability_scale(scales.normal_chance(categories, name)))
-        for name in categories.names[1:]
-    ]
-    views = [(f"Chance of {name}", "chance", scale) for name, scale in chances] + [
-        (f"Expected {results.index}", "number", scales.index_scale(categories, fine=True)),
-        ("Skill of past forecasts (RPSS)", "number", scales.skill_scale()),
-    ]
     return {
         "missing": MISSING,
         "step": step,
         "cells": len(chosen),
         "colours": {"none": scales.NO_DATA, "unjudged": scales.NOT_JUDGED},
         "models": [style.model_label(model) for model in models],
-        "views": [
-            {
-                "name": name,
-                "kind": kind,
-                "edges": [round(100 * edge, 6) for edge in scale.edges],
-                "colours": scale.colours,
-                "ticks": scale.tick_labels,
-                "normal": scale.normal and scales.chance(scale.normal),
-            }
-            for name, kind, scale in views
-        ],
         "outlooks": [_figures(results, outlook, models, chosen) for outlook in results.outlooks],
         **_geometry(ground, chosen, step),
     }
+
+
+def _views(results: Results, outlook: Outlook) -> list[dict[str, Any]]:
+    """What can be mapped, each with its key."""
+    chances = [
+        (words.event(name), scales.probability_scale(results.normal(outlook, name)))
+        for name in results.categories.names[1:]
+    ]
+    views = [(f"Chance of {name}", "chance", scale) for name, scale in chances] + [
+        (f"Expected {results.index}", "number", scales.index_scale(results.categories, fine=True)),
+        ("Skill of past forecasts (RPSS)", "number", scales.skill_scale()),
+    ]
+    return [
+        {
+            "name": name,
+            "kind": kind,
+            "edges": [round(100 * edge, 6) for edge in scale.edges],
+            "colours": scale.colours,
+            "ticks": scale.tick_labels,
+            "normal": scale.normal and scales.chance(scale.normal),
+        }
+        for name, kind, scale in views
+    ]
 
 
 def _chosen_cells(ground: Ground, most: int) -> tuple[Array, int]:
@@ -89,6 +93,7 @@ def _figures(
     rows.append(hundredths(outlook.fields["judged"]))
     return {
         "name": outlook.name + " (over)" * outlook.over,
+        "views": _views(results, outlook),
         "figures": base64.b64encode(np.concatenate(rows).tobytes()).decode(),
     }
 

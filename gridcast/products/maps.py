@@ -14,6 +14,7 @@ from gridcast.conventions import (
     Categories,
     month_in_words,
     month_numbers,
+    normal_shares,
     parse_month,
     space_dims,
     variable_name,
@@ -79,7 +80,7 @@ def plot_map(
     if isinstance(zones, str | Path):
         zones = load_zones(zones, name_field)
     ground = Ground(data, boundary, zones or default_zones(boundary))
-    scale = _scale_for(data, kind, Categories.from_attrs(attrs), normal)
+    scale = _scale_for(data, kind, attrs, normal)
     if ground.kind == "list":
         ax = style.given_or_new(ax, list_height(ground) + 2)
     elif ax is None:
@@ -200,9 +201,9 @@ def _one_field(data: xr.DataArray) -> xr.DataArray:
 
 
 def _scale_for(
-    data: xr.DataArray, kind: str | None, categories: Categories, normal: float | None
+    data: xr.DataArray, kind: str | None, attrs: dict[Any, Any], normal: float | None
 ) -> Scale:
-    name = str(data.name or "")
+    name, categories = str(data.name or ""), Categories.from_attrs(attrs)
     if kind is None:
         words = set(name.split("_"))
         kinds = (_INDICES, ["probability"], _SCORES, ["correlation"], ["category"], words)
@@ -217,7 +218,7 @@ def _scale_for(
     if kind == "probability":
         if (data.to_numpy() > 1.001).any():
             raise GridcastError("Probabilities run from 0 to 1. Divide percentages by 100.")
-        normal = normal or _normal(data, categories)
+        normal = normal or _normal(data, attrs)
         if normal is not None:
             return scales.probability_scale(normal, label or "Chance")
     if kind == "index":
@@ -230,12 +231,12 @@ def _scale_for(
     return scales.any_scale(data, label if units == "1" else f"{label} ({units})")
 
 
-def _normal(data: xr.DataArray, categories: Categories) -> float | None:
+def _normal(data: xr.DataArray, attrs: dict[Any, Any]) -> float | None:
     """A probability's usual value, where its name or its category says what it is of."""
-    name = str(data.name)
-    for category, share in zip(categories.names[1:], categories.shares[1:], strict=True):
+    name, names = str(data.name), Categories.from_attrs(attrs).names
+    for category, share in zip(names[1:], normal_shares(attrs)[1:], strict=True):
         if name.endswith(f"probability_{variable_name(category)}_or_worse"):
-            return scales.normal_chance(categories, category)
+            return scales.normal_chance(attrs, category)
         chosen = "category" in data.coords and data["category"].item() == category
         if chosen or name.endswith(f"probability_{variable_name(category)}"):
             return float(share)

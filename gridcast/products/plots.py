@@ -16,11 +16,11 @@ import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from gridcast.conventions import WHOLE_REGION, Categories
+from gridcast.conventions import WHOLE_REGION
 from gridcast.errors import GridcastError, suggest
 from gridcast.products import style
 from gridcast.products.results import Results, open_stored, pick
-from gridcast.products.scales import normal_chance, number
+from gridcast.products.scales import number
 from gridcast.products.style import INK, MUTED, SMALL_SIZE, model_colour, model_label
 
 Folder = str | PathLike[str]
@@ -131,6 +131,12 @@ def plot_models(
     return _titled(ax, titled, f"The models: {title}", skill.attrs)
 
 
+def _observed_share(skill: xr.Dataset) -> float:
+    """How often the event came, in the cases of the first model."""
+    first = skill.isel(model=0)
+    return float(first["reliability_frequency"].weighted(first["reliability_count"]).mean())
+
+
 def plot_reliability(
     results: Folder | xr.Dataset,
     season: str | None = None,
@@ -148,9 +154,7 @@ def plot_reliability(
     skill, title = _scored(results, season, lead)
     skill = skill.sel(event=(category := _chosen("category", category, skill["event"].values)))
     ax = _square(ax, "Forecast chance", "How often it happened")
-    ax.axhline(
-        normal_chance(Categories.from_attrs(skill.attrs), category), color=MUTED, lw=0.6, ls=":"
-    )
+    ax.axhline(_observed_share(skill), color=MUTED, lw=0.6, ls=":")
     highest = 0.0
     for model in _models(skill, models):
         said, seen, count = (

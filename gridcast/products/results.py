@@ -83,7 +83,6 @@ class Results:
         names, limits = (tuple(self.run["categories"][key]) for key in ("names", "limits"))
         self.categories = Categories(names, limits)
         self.drought = names[1]
-        self.normal = normal_chance(self.categories, self.drought)
         self.headline: str = self.run["headline"]
         self.index = "Index" if self.run["index"] == "index" else str(self.run["index"]).upper()
         self.seasons = {
@@ -195,6 +194,10 @@ class Results:
         prefix = f"{variable_name(model)}_" if model else ""
         name = variable_name(category or self.drought)
         return outlook.fields[f"{prefix}probability_{name}_or_worse"]
+
+    def normal(self, outlook: Outlook, category: str = "") -> float:
+        """The chance of a category or worse in a normal year; by default, of the mildest."""
+        return normal_chance(outlook.fields.attrs, category or self.drought)
 
     def scores(self, outlook: Outlook) -> pd.DataFrame:
         """The pooled scores of an outlook's season and lead, by model."""

@@ -75,8 +75,6 @@ def review(folder: Path, into: Path | None = None) -> list[Path]:
             older=len(frames) - len(entries),
             skipped=skipped,
             event=words.event(results.drought),
-            warning=scales.chance(doubled_odds(results.normal)),
-            normal=scales.chance(results.normal),
         )
     return [*press.written, out / "review.csv", out / "review.html"]
 
@@ -100,7 +98,8 @@ def _obstacle(results: Results, record: xr.Dataset, issued: Results, outlook: Ou
 def _outcome(results: Results, issued: Results, outlook: Outlook, seen: xr.Dataset) -> xr.Dataset:
     """Each cell's numbered outcome, and whether it counts."""
     said, index = issued.chance(outlook), seen["observed"]
-    drought, warned = index <= results.categories.limits[0], said >= doubled_odds(results.normal)
+    drought = index <= results.categories.limits[0]
+    warned = said >= doubled_odds(issued.normal(outlook))
     return xr.Dataset(
         {
             "number": (2 * drought + warned).where(said.notnull() & index.notnull()),
@@ -123,13 +122,14 @@ def _draw(
     made = f"Forecast from data to {month_in_words(issued.issue)}"
     made += f". {style.RAW}" * (issued.run["raw"] and not results.run["raw"])
     event = atlas.drawn_event(results, results.drought)
-    scale = scales.probability_scale(results.normal, f"Chance of {event}")
+    normal = issued.normal(outlook)
+    scale = scales.probability_scale(normal, f"Chance of {event}")
     layer = Layer(issued.chance(outlook), scale, outlook.fields["skill_shown"], judged)
     press.map(f"{stem}-forecast", layer, f"{name}: what was forecast", made)
     layer = Layer(index, scales.index_scale(results.categories, results.index), None, judged)
     subtitle = f"{results.index} of {outlook.season.span}"
     press.map(f"{stem}-observed", layer, f"{name}: what happened", subtitle)
-    warned = f"A warning is a chance of {scales.chance(doubled_odds(results.normal))} or more"
+    warned = f"A warning is a chance of {scales.chance(doubled_odds(normal))} or more"
     scale = scales.named_scale(warned, dict(_OUTCOMES.values()))
     layer = Layer(outcome["number"], scale, None, judged)
     press.map(f"{stem}-outcome", layer, f"{name}: hits, misses and false alarms", made)
@@ -145,6 +145,8 @@ def _entry(
         "raw": issued.run["raw"],
         "late": parse_month(issued.run["made"]) > outlook.end,
         "summary": _in_words(results, frame.loc[WHOLE_REGION], index),
+        "normal": scales.chance(issued.normal(outlook)),
+        "warning": scales.chance(doubled_odds(issued.normal(outlook))),
         "pictures": [shown for key, shown in press.pictures.items() if key.startswith(stem)],
         "table": None if results.single else _table(results, frame),
     }
@@ -164,7 +166,7 @@ def _by_zone(
     happened = outcomes >= 2
     terms = {name: 100 * (outcomes == number) for number, name in enumerate(_OUTCOMES)} | {
         "brier": np.nan_to_num(ground.flat(said) - happened) ** 2,
-        "brier_normal": (results.normal - happened) ** 2,
+        "brier_normal": (issued.normal(outlook) - happened) ** 2,
     }
     sums = pd.DataFrame(
         {name: overlaps @ (factor * values) for name, values in terms.items()},

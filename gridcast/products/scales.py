@@ -1,12 +1,14 @@
 """Colour scales. Dry is warm and wet is teal throughout; none sets red against green."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import logit
 
-from gridcast.conventions import Array, Categories
+from gridcast.conventions import Array, Categories, normal_shares
 from gridcast.products.style import drought_colours
 
 NEUTRAL = "#fffcee"
@@ -17,6 +19,7 @@ _TEALS = ("#d5efea", "#8fd0c6", "#3f9e95", "#01665e")
 _ROUND_PERCENTS = np.array(
     [0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 3, 5, 10, 12, 15, 20, 25, 30, 40, 50, 60, 70, 80, 90]
 )
+_RAREST = 1e-3
 _ODDS_RATIOS = np.array([0.3, 0.72, 1.35, 2.3, 5, 12])
 
 
@@ -69,9 +72,10 @@ def chance(probability: float) -> str:
     return "<1%" if whole < 1 else ">99%" if whole > 99 else f"{whole}%"
 
 
-def normal_chance(categories: Categories, category: str) -> float:
-    """The chance of a category or worse in a year of which nothing is known."""
-    return float(categories.shares[categories.names.index(category) :].sum())
+def normal_chance(attrs: Mapping[Any, Any], category: str) -> float:
+    """The chance of a category or worse in a normal year, by a result's attributes."""
+    first = Categories.from_attrs(attrs).names.index(category)
+    return max(float(normal_shares(attrs)[first:].sum()), _RAREST)
 
 
 def index_scale(categories: Categories, label: str = "Index", fine: bool = False) -> Scale:

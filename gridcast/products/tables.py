@@ -81,12 +81,13 @@ def ranked(results: Results, values: pd.Series) -> list[str]:
 def outlook_table(results: Results, outlook: Outlook, change: Change | None) -> Table:
     area = results.expected_area(outlook)
     area = area.reindex(zones := ranked(results, area["or_worse"]))
-    scale, drought = scales.probability_scale(results.normal), words.isolated(results.drought)
+    normal = results.normal(outlook)
+    scale, drought = scales.probability_scale(normal), words.isolated(results.drought)
     recent = results.recent_area(outlook.season)
     columns: Columns
     if results.places_are_zones:
         caption = f"The chance of drought in {outlook.name}, against a normal "
-        caption += f"{scales.chance(results.normal)} for {drought} or worse."
+        caption += f"{scales.chance(normal)} for {drought} or worse."
         written: Callable[[float], str] = lambda value: scales.chance(value / 100)  # noqa: E731
         columns = {f"Chance, {drought} or worse": cells(area["or_worse"], written, scale)}
     else:
@@ -156,6 +157,7 @@ def models_table(results: Results, outlook: Outlook) -> Table:
             Cell(f"{_score(low)} to {_score(high)}", f"{low:.6g}")
             for low, high in zip(scores["rpss_low"], scores["rpss_high"], strict=True)
         ],
+        "Skill shown": [Cell(*["yes" if shown else "no"] * 2) for shown in scores["skill_shown"]],
         "Against ESP": cells(scores["rpss_esp"], _score),
         "Against ESP with trend": cells(scores["rpss_trend"], _score),
         "ROC area": cells(scores["roc_area"], _score),

@@ -9,6 +9,8 @@ from scipy.special import logit
 from gridcast.conventions import WHOLE_REGION, month_in_words
 from gridcast.products.results import Outlook, Results
 from gridcast.products.scales import chance, number
+from gridcast.products.style import season_title
+from gridcast.verification.verdict import LEAST_SKILL
 
 _NOTABLE = np.log(1.3)  # a change of odds smaller than this is called close to normal
 _MARKED = np.log(3)
@@ -55,7 +57,7 @@ def capital(text: str) -> str:
 
 def verdict(results: Results, outlook: Outlook) -> str:
     """The forecast in a few words."""
-    shift = _shift(results, _regional(results, outlook)["or_worse"] / 100)
+    shift = _shift(results.normal(outlook), _regional(results, outlook)["or_worse"] / 100)
     if np.isnan(shift):
         return "No forecast could be made"
     if abs(shift) < _NOTABLE:
@@ -73,7 +75,7 @@ def likely(results: Results, outlook: Outlook) -> str:
     row, verb = _regional(results, outlook), "was" if outlook.over else "is"
     if np.isnan(row["or_worse"]):
         return "No cell has the data that a forecast needs."
-    drought, normal = event(isolated(results.drought)), chance(results.normal)
+    drought, normal = event(isolated(results.drought)), chance(results.normal(outlook))
     recent = results.recent_area(outlook.season)[WHOLE_REGION].dropna()
     years = f"the {len(recent)} seasons of {recent.index.min()}\N{EN DASH}{recent.index.max()}"
     if results.single:
@@ -99,25 +101,43 @@ def trust(results: Results, outlook: Outlook) -> str:
         return "This forecast could not be tested on past years, so no skill is shown."
     own = scores.loc[results.headline]
     tested = f"In {own['years']:.0f} past seasons, forecasts made this far ahead"
-    if own["rpss_low"] > 0:
+    if own["skill_shown"]:
         grade = "slight" if own["rpss"] < 0.05 else "modest" if own["rpss_low"] < 0.15 else "good"
         text = f"{tested} had {grade} skill ({_score(own)}). "
-        return text + _sources(results, outlook, scores)
-    if own["rpss_high"] < 0:
+        return text + _sources(results, outlook, scores) + _extent(results, outlook)
+    if own["rpss_high"] < 0 and own["rpss"] <= -LEAST_SKILL:
         return (
             f"No skill. {tested} did worse than quoting the normal chances ({_score(own)}). "
             "Plan on the normal chances instead."
         )
-    local = " A milder, local test finds some skill where the map is unmarked."
     return (
-        f"No skill is shown. {tested} were not clearly better than quoting the normal chances "
-        f"({_score(own)}). Give little weight to any departure from normal."
-        f"{local if own['cells_with_skill'] > 0 and not results.single else ''}"
+        f"No skill is shown. {tested} were not clearly and usefully better than quoting the normal "
+        f"chances ({_score(own)}). Give little weight to any departure from normal."
     )
 
 
+def _extent(results: Results, outlook: Outlook) -> str:
+    """How much of the map is hatched, where that is more than a little."""
+    judged, shown = (results.ground.flat(outlook.fields[n]) == 1 for n in ("judged", "skill_shown"))
+    share = shown[judged].mean() if judged.any() else 1
+    if share > 0.9:
+        return ""
+    where = "cells" if results.ground.kind == "grid" else "places"
+    return f" It lies mainly in the {percent(100 * share)} of {where} that are not hatched."
+
+
+def normal(results: Results) -> str:
+    """The normal chance of drought, by season where the seasons differ."""
+    chances = {
+        season_title(one.season.name): chance(results.normal(one)) for one in results.outlooks
+    }
+    if len(set(chances.values())) == 1:
+        return chances.popitem()[1]
+    return listed([f"{value} in {isolated(name)}" for name, value in chances.items()])
+
+
 def _has_skill(results: Results, outlook: Outlook) -> bool:
-    return bool(results.scores(outlook)["rpss_low"].get(results.headline, np.nan) > 0)
+    return bool(results.scores(outlook)["skill_shown"].get(results.headline, False))
 
 
 def skill_line(results: Results, outlook: Outlook) -> str:
@@ -126,7 +146,7 @@ def skill_line(results: Results, outlook: Outlook) -> str:
     if results.headline not in scores.index:
         return "No skill is shown: there is no hindcast."
     own = scores.loc[results.headline]
-    opening = "Skill" if own["rpss_low"] > 0 else "No skill shown overall"
+    opening = "Skill" if own["skill_shown"] else "No skill shown"
     esp, trend = (number(scores["rpss"].get(name, np.nan), 2) for name in ("esp", "trend"))
     return (
         f"{opening} in {own['years']:.0f} hindcasts ({results.run['scheme']} scheme): "
@@ -162,26 +182,21 @@ def _score(row: pd.Series, name: str = "skill score") -> str:
 
 
 def _sources(results: Results, outlook: Outlook, scores: pd.DataFrame) -> str:
-    """Credit goes to a source only if the interval of what it adds lies above zero."""
-
-    def bound(model: str, score: str) -> float:
-        return scores[score].get(model, np.nan)
-
-    carried = outlook.season.observed_months(outlook.lead) or results.run["index"] == "edi"
-    history = "the months already observed" if carried else "how often drought comes here"
+    """Credit goes to a source only if verification shows skill in what it adds."""
+    carried = outlook.season.observed_months(outlook.lead)
     # Without outside predictors, a model still has the region's own recent months.
     models = "the predictors" if results.has_predictors(outlook) else "recent conditions"
     gains = {
-        history: bound("esp", "rpss_low"),
-        "the long-term trend": bound("trend", "rpss_esp_low"),
-        models: bound(results.headline, "rpss_trend_low"),
+        "the months already observed": carried and scores.loc["esp", "skill_shown"],
+        "the long-term trend": scores.loc["trend", "skill_shown_esp"],
+        models: scores.loc[results.headline, "skill_shown_trend"],
     }
-    shown = [source for source, low in gains.items() if low > 0]
+    shown = [source for source, adds in gains.items() if adds]
     if not shown:
         sources = listed(list(gains)[0 if carried else 1 :]).replace(" and ", " or ")
         return f"It cannot be traced with confidence to {sources} alone."
     text = f"The skill comes from {listed(shown)}"
-    if bound(results.headline, "rpss_trend_high") < 0:
+    if scores.loc[results.headline, "rpss_trend_high"] < 0:
         text += f"; {models} made it worse"
     elif models not in shown:
         text += f"; {models} add nothing that can be told from chance"
@@ -195,8 +210,8 @@ def _regional(results: Results, outlook: Outlook) -> pd.Series:
     return results.expected_area(outlook).reindex([WHOLE_REGION])[numbers].astype(float).iloc[0]
 
 
-def _shift(results: Results, probability: float) -> float:
-    return float(logit(probability) - logit(results.normal))
+def _shift(usual: float, probability: float) -> float:
+    return float(logit(probability) - logit(usual))
 
 
 def _where(results: Results, outlook: Outlook, verb: str) -> str:
@@ -205,7 +220,8 @@ def _where(results: Results, outlook: Outlook, verb: str) -> str:
         zones = _by_compass(results, outlook)
     if len(zones) < 2:
         return ""
-    raised = zones[[_shift(results, value) >= _NOTABLE for value in zones]].nlargest(3)
+    usual = results.normal(outlook)
+    raised = zones[[_shift(usual, value) >= _NOTABLE for value in zones]].nlargest(3)
     if raised.empty:
         return f"In no part of the region {verb} the chance well above normal."
     names = [f"{isolated(str(name))} ({chance(value)})" for name, value in raised.items()]

@@ -6,13 +6,13 @@ from functools import cached_property
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtr
 
 from gridcast.conventions import Array, Categories, exact_shares, month_stamps, variable_name
 from gridcast.series.outlook import Guess
 from gridcast.series.window import Window
 from gridcast.verification.deterministic import deterministic_scores, ratio
 from gridcast.verification.probabilistic import ranked_probability_score
+from gridcast.verification.tally import REFERENCE
 from gridcast.verification.uncertainty import adjusted_p_values, loss_difference_p_value
 
 SIGNIFICANCE = 0.05
@@ -72,12 +72,12 @@ class Trial:
         )
         scored = np.isfinite(forecast + observed)
         happened = observed <= self.limits[:, None, None, None]
-        nominal = ndtr(np.array(self.categories.limits))[:, None, None, None]
+        usual = chances[:, [list(self.summaries).index(REFERENCE)]]
 
         def mean(values: Array) -> Array:
             return ratio(np.where(scored, values, 0).sum(axis=-1), scored.sum(axis=-1))
 
-        rps, reference = (mean(ranked_probability_score(p, happened)) for p in (chances, nominal))
+        rps, reference = (mean(ranked_probability_score(p, happened)) for p in (chances, usual))
         found = deterministic_scores(forecast, observed) | {
             "rpss": 1 - ratio(rps, reference),
             # Rainless months make exact ties, which rounding must not push outside.

@@ -10,6 +10,9 @@ from gridcast.conventions import Array
 NEAR_ZERO = 0.1
 """Percentage errors leave out observations within this many standard deviations of zero."""
 
+# A forecast that varies by less than this share of the observed spread varies only by rounding.
+_CONSTANT = 1e-5
+
 
 def ratio(top: Array, bottom: Array) -> Array:
     """`top / bottom`, and NaN where there is nothing to divide by."""
@@ -43,7 +46,8 @@ def moment_scores(sums: Mapping[str, Array]) -> dict[str, Array]:
         for name in ("forecast", "observed", "forecast_squared", "observed_squared", "product")
     )
     spread = np.sqrt(variance(observed, observed_squared))
-    spreads = spread * np.sqrt(variance(forecast, forecast_squared))
+    own_spread = np.sqrt(variance(forecast, forecast_squared))
+    spreads = spread * np.where(own_spread > _CONSTANT * spread, own_spread, 0)
     rmse = np.sqrt(np.maximum(forecast_squared - 2 * product + observed_squared, 0))
     return {
         "correlation": np.clip(ratio(product - forecast * observed, spreads), -1, 1),

@@ -8,6 +8,15 @@ from gridcast.verification.deterministic import ratio, variance
 from gridcast.verification.tally import Arrays, Question, summed_scores
 from gridcast.verification.uncertainty import block_draws, value_and_interval
 
+# Probabilities are stored to seven digits, and their rounding must not become an interval.
+_ROUNDING = 1e-6
+
+
+def _constant_rps(binned: Array) -> Array:
+    """The summed score of quoting the observed shares, from (draw, event, happened, bin)."""
+    others, events = np.moveaxis(binned.sum(axis=-1), -1, 0)
+    return ratio(others * events, others + events).sum(axis=1)
+
 
 def _reliability_slope(binned: Array, promised: Array, promised_squared: Array) -> Array:
     """The weighted regression of outcome on probability, from sums by (draw, happened, bin)."""
@@ -16,6 +25,42 @@ def _reliability_slope(binned: Array, promised: Array, promised_squared: Array) 
         ratio(part.sum(axis=1), total) for part in (promised.sum(1), binned[:, 1], promised[:, 1])
     )
     return ratio(product - mean * rate, variance(mean, ratio(promised_squared, total)))
+
+
+def _roc_area(histogram: Array, draws: Array) -> Array:
+    """The ROC area, less any that the same ranking would earn from the reference's own chances."""
+    others, events, expected = histogram.swapaxes(0, 1)
+    unearned = probabilistic.pooled_roc_area(others + events - expected, expected, draws) - 0.5
+    return probabilistic.pooled_roc_area(others, events, draws) - np.nan_to_num(unearned)
+
+
+def _at_least_chance(estimate: Array, binned: Array) -> Array:
+    """A ROC area whose interval is no narrower than chance gives for so few independent cases.
+
+    Resampling two or three droughts finds little spread, however lucky their ranks were. How much
+    the share in drought varies between years, in `binned` (year, happened, bin), says how many
+    independent cases a year holds.
+    """
+    others, events = binned.sum(axis=-1).T
+    shares = (events / (others + events).clip(min=1e-30))[others + events > 0]
+    spread = shares.mean() * (1 - shares.mean()) if len(shares) else 0
+    margin = 1.96 * np.sqrt(shares.var() / (12 * len(shares))) / spread if spread else 0
+    value, low, high = estimate
+    widest = value, np.minimum(low, value - margin), np.maximum(high, value + margin)
+    return np.clip(widest, 0, 1)
+
+
+def _widened(scores: Arrays) -> Arrays:
+    """Wider intervals for the scores that ignore how large a forecast's departures are.
+
+    Each pair of years meets twice, once either way round as teacher and pupil. Without skill that
+    doubles the variance of these scores, and resampling finished forecasts cannot show it.
+    """
+    return {
+        name: (one[0] + np.sqrt(2) * (one - one[0])).clip(-(name == "correlation"), 1)
+        for name, one in scores.items()
+        if name.startswith(("roc_area", "correlation"))
+    }
 
 
 def pooled_scores(by_year: Arrays, question: Question) -> Arrays:
@@ -29,10 +74,11 @@ def pooled_scores(by_year: Arrays, question: Question) -> Arrays:
         if name != "roc"
     }
     scores = summed_scores(sums, question.suffixes)
+    scores["rpss_constant"] = 1 - ratio(sums["rps"], _constant_rps(sums["binned"]))
     for event, suffix in enumerate(question.suffixes):
         binned, promised = sums["binned"][:, event], sums["promised"][:, event]
         found = {
-            "roc_area": probabilistic.pooled_roc_area(by_year["roc"][used, event], draws),
+            "roc_area": _roc_area(by_year["roc"][used, event], draws),
             "reliability_slope": _reliability_slope(
                 binned, promised, sums["promised squared"][:, event]
             ),
@@ -40,7 +86,13 @@ def pooled_scores(by_year: Arrays, question: Question) -> Arrays:
         }
         scores |= {f"{name}{suffix}": values for name, values in found.items()}
     estimates = value_and_interval(np.array(list(scores.values())), years)
-    return dict(zip(scores, estimates, strict=True))
+    scores = dict(zip(scores, estimates, strict=True))
+    for event, suffix in enumerate(question.suffixes):
+        name = f"roc_area{suffix}"
+        scores[name] = _at_least_chance(scores[name], by_year["binned"][:, event])
+    if question.reuses_years:
+        scores |= _widened(scores)
+    return {name: np.where(abs(values) < _ROUNDING, 0, values) for name, values in scores.items()}
 
 
 def pooled_tables(by_year: Arrays) -> Arrays:

@@ -29,6 +29,17 @@ def ranked_probability_score(or_worse: Array, happened: Array) -> Array:
     return ((or_worse - happened) ** 2).sum(axis=0)
 
 
+def rebased(or_worse: Array, reference: Array, usual: Array) -> Array:
+    """The chances whose odds stand to the `usual` ones as `or_worse` stands to its `reference`.
+
+    Ranking by these gives no credit for knowing that drought is commoner in some cells, or in some
+    periods, than in others (Hamill and Juras 2006).
+    """
+    raised = usual * (1 - reference) * or_worse
+    lowered = (1 - usual) * reference * (1 - or_worse)
+    return np.where(raised + lowered > 0, ratio(raised, raised + lowered), usual)
+
+
 def ignorance(probability: Array) -> Array:
     """Bits of surprise at outcomes that were given this probability, at most about 20."""
     return -np.log2(np.maximum(probability, 1 / TICKS))
@@ -62,12 +73,11 @@ def roc_area(ticks: Array, happened: Array, valid: Array) -> Array:
     return ratio(rank_sum - events * (events - 1) / 2, events * (valid.sum(axis=0) - events))
 
 
-def pooled_roc_area(histogram: Array, draws: Array) -> Array:
-    """The ROC area of each draw of years, from weights by (year, happened, bin).
+def pooled_roc_area(others: Array, events: Array, draws: Array) -> Array:
+    """The ROC area of each draw of years, from weights (year, bin) without and with the event.
 
     The area is bilinear in the years, so one table of year against year serves every draw.
     """
-    others, events = histogram[:, 0], histogram[:, 1]
     wins = events @ (others.cumsum(axis=1) - others / 2).T
     pairs = (draws @ events.sum(axis=1)) * (draws @ others.sum(axis=1))
     return ratio(((draws @ wins) * draws).sum(axis=1), pairs)

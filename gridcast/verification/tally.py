@@ -13,6 +13,7 @@ from gridcast.verification.contingency import Rule, called_category, table_score
 from gridcast.verification.deterministic import moment_scores, moment_terms, ratio
 from gridcast.verification.uncertainty import skill_error, skill_p_value
 
+REFERENCE = "climatology"
 BASELINES = ("esp", "trend")
 RAREST_BY_CELL = 0.05
 """Events rarer than this give a cell one or two cases in a lifetime, and are scored only pooled."""
@@ -27,6 +28,8 @@ class Question:
     categories: Categories
     models: tuple[str, ...]
     rule: Rule
+    reuses_years: bool = False
+    """Whether the years that are scored also trained one another's forecasts."""
 
     @cached_property
     def nominal(self) -> Array:
@@ -72,12 +75,19 @@ def _histogram(row: Array, place: Array, weights: Array, *shape: int) -> Array:
 class _Chunk:
     """The observations of some cells, (year, cell), against which each model is tallied."""
 
-    def __init__(self, observed: Array, weight: Array, question: Question) -> None:
+    def __init__(
+        self, observed: Array, weight: Array, reference: Array, centre: Array, question: Question
+    ) -> None:
+        """`reference` (event, year, cell) and `centre` are what the climate alone would say."""
+        observed = np.where(np.isfinite(reference).all(axis=0), observed, np.nan)
         self.question, self.observed, self.weight = question, observed, weight
+        self.reference, self.centre = np.nan_to_num(reference), np.nan_to_num(centre)
+        usual = question.nominal[:, None, None]
+        self.varied = (abs(self.reference - usual) * np.isfinite(observed) > 1e-6).any()
         self.happened = np.array([observed <= limit for limit in question.categories.limits])
         self.category = self.happened.sum(axis=0)
-        self.nominal_brier = (question.nominal[:, None, None] - self.happened) ** 2
-        self.nominal_rps = self.nominal_brier.sum(axis=0)
+        self.reference_brier = (self.reference - self.happened) ** 2
+        self.reference_rps = self.reference_brier.sum(axis=0)
 
     def rps(self, probability: Array) -> Array:
         or_worse = probabilistic.event_probabilities(probability)
@@ -90,12 +100,17 @@ class _Chunk:
         probability = np.where(valid, probability, 0)
         or_worse = probabilistic.event_probabilities(probability)
         terms = self._terms(probability, or_worse, valid, rivals)
-        terms |= moment_terms(expected, self.observed)
+        terms |= moment_terms(expected - self.centre, self.observed - self.centre)
         ticks = probabilistic.in_ticks(or_worse)
         called = called_category(ticks / probabilistic.TICKS, question.rule)
+        ranked = ticks
+        if self.varied:
+            usual = question.nominal[:, None, None]
+            ranked = probabilistic.in_ticks(probabilistic.rebased(or_worse, self.reference, usual))
 
         by_year = {name: term @ self.weight for name, term in terms.items()}
         by_year |= self._histograms(or_worse, ticks, called, valid * self.weight)
+        by_year["roc"] = self._roc_histograms(ranked, valid * self.weight)
         by_year["count"] = (valid & (self.weight > 0)).sum(axis=1).astype(float)
 
         events = question.common_events
@@ -105,10 +120,11 @@ class _Chunk:
         sums["confusion"] = _histogram(cell, place, terms["cases"], events + 1, events + 1)
         by_cell = summed_scores(sums, question.suffixes[:events])
         for event, suffix in enumerate(question.suffixes[:events]):
-            area = probabilistic.roc_area(ticks[event], self.happened[event], valid)
+            area = probabilistic.roc_area(ranked[event], self.happened[event], valid)
             by_cell[f"roc_area{suffix}"] = area
         gain = terms["rps reference"] - terms["rps"]
-        by_cell["p_value"] = skill_p_value(or_worse, question.nominal, gain, valid)
+        by_cell["p_value"] = skill_p_value(or_worse, self.reference, gain, valid)
+        by_cell["gain"] = gain.sum(axis=0) * self.weight
         by_cell["rpss_error"] = skill_error(terms["rps"], terms["rps reference"])
         by_cell["cases"] = sums["cases"]
         return by_cell, by_year
@@ -121,7 +137,7 @@ class _Chunk:
         terms = {
             "cases": cases,
             "rps": brier.sum(axis=0),
-            "rps reference": self.nominal_rps * cases,
+            "rps reference": self.reference_rps * cases,
             "ignorance": probabilistic.ignorance(given) * cases,
         }
         for baseline, rps in rivals.items():
@@ -130,15 +146,15 @@ class _Chunk:
             terms[f"rps beside {baseline} reference"] = np.where(both, rps, 0)
         for event, suffix in enumerate(self.question.suffixes):
             terms[f"brier{suffix}"] = brier[event]
-            terms[f"brier{suffix} reference"] = self.nominal_brier[event] * cases
+            terms[f"brier{suffix} reference"] = self.reference_brier[event] * cases
         return terms
 
     def _histograms(self, or_worse: Array, ticks: Array, called: Array, weights: Array) -> Arrays:
         """By year: the confusion table, and each event's weights by (happened, probability)."""
         year = np.arange(len(weights))[:, None]
         categories = len(self.question.categories.names)
-        coarse, fine = len(probabilistic.RELIABILITY_BINS), len(probabilistic.ROC_CUTS) - 1
-        counts, promised, squares, rocs = [], [], [], []
+        coarse = len(probabilistic.RELIABILITY_BINS)
+        counts, promised, squares = [], [], []
         for chance, tick, happened in zip(or_worse, ticks, self.happened, strict=True):
             place, weighted = (
                 happened * coarse + probabilistic.reliability_bin(tick),
@@ -147,16 +163,26 @@ class _Chunk:
             counts.append(_histogram(year, place, weights, 2, coarse))
             promised.append(_histogram(year, place, weighted, 2, coarse))
             squares.append(np.einsum("yc,yc->y", weighted, chance))
-            place = happened * fine + probabilistic.roc_bin(tick)
-            rocs.append(_histogram(year, place, weights, 2, fine))
         place = self.category * categories + called
         return {
             "confusion": _histogram(year, place, weights, categories, categories),
             "binned": np.stack(counts, axis=1),
             "promised": np.stack(promised, axis=1),
             "promised squared": np.stack(squares, axis=1),
-            "roc": np.stack(rocs, axis=1),
         }
+
+    def _roc_histograms(self, ranked: Array, weights: Array) -> Array:
+        """(year, event, 3, bin): the weights without each event, with it, and expected with it."""
+        year, bins = np.arange(len(weights))[:, None], len(probabilistic.ROC_CUTS) - 1
+        found = np.empty((len(weights), len(ranked), 3, bins))
+        for event, place in enumerate(probabilistic.roc_bin(ranked)):
+            own = found[:, event]
+            own[:, :2] = _histogram(year, self.happened[event] * bins + place, weights, 2, bins)
+            if self.varied:
+                own[:, 2] = _histogram(year, place, weights * self.reference[event], bins)
+            else:
+                own[:, 2] = own[:, :2].sum(axis=1) * self.question.nominal[event]
+        return found
 
 
 def stacked(parts: list[Arrays]) -> Arrays:
@@ -181,7 +207,15 @@ def tally(
     live = np.flatnonzero(
         (~np.isnan(observed)).any(axis=0) & np.isfinite(probability[:, 0]).any(axis=(0, 1))
     )
-    chunk = _Chunk(observed.take(live, axis=-1), weight[live].astype(float), question)
+    observed = observed.take(live, axis=-1)
+    if REFERENCE in question.models:
+        row = question.models.index(REFERENCE)
+        reference = probabilistic.event_probabilities(probability[row].take(live, axis=-1))
+        centre = expected[row].take(live, axis=-1)
+    else:
+        centre = np.zeros(observed.shape)
+        reference = question.nominal[:, None, None] + centre
+    chunk = _Chunk(observed, weight[live].astype(float), reference, centre, question)
     rivals = {
         name: chunk.rps(probability[question.models.index(name)].take(live, axis=-1))
         if name in question.models

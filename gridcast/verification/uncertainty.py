@@ -62,19 +62,19 @@ def skill_error(loss: Array, reference: Array) -> Array:
     return ratio(np.sqrt((anomaly**2).sum(axis=0) * _widening(anomaly)), total)
 
 
-def skill_p_value(or_worse: Array, nominal: Array, gain: Array, valid: Array) -> Array:
+def skill_p_value(or_worse: Array, reference: Array, gain: Array, valid: Array) -> Array:
     """The chance of so large a gain in RPS over climatology from forecasts that know nothing.
 
-    `or_worse` is (event, year, cell); `gain` and `valid` are (year, cell). If outcomes follow the
-    nominal shares whatever was forecast, the mean, variance and skewness of each year's gain are
-    known exactly. A t-test would estimate them from a handful of droughts, and finds skill wherever
-    a timid forecast happened to meet none. Persistence from year to year widens the variance.
+    `or_worse` and `reference` are (event, year, cell); `gain` and `valid` are (year, cell). If
+    outcomes follow the reference whatever was forecast, the mean, variance and skewness of each
+    year's gain are known exactly. A t-test would estimate them from a handful of droughts, and
+    finds skill wherever a timid forecast happened to meet none. Persistence widens the variance.
     """
-    departure = (or_worse - nominal[:, None, None]) * valid
+    departure = (or_worse - reference) * valid
     gain = gain + (departure**2).sum(axis=0)  # now zero on average
-    outcome = -2 * np.tensordot(nominal, departure, axes=1)
+    outcome = -2 * (reference * departure).sum(axis=0)
     second = third = np.zeros(gain.shape[1])
-    for category, share in enumerate(exact_shares(nominal)):
+    for category, share in enumerate(exact_shares(reference, axis=0)):
         if category:
             outcome = outcome + 2 * departure[category - 1]
         weighted = share * outcome * outcome

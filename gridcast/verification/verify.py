@@ -1,6 +1,7 @@
 """Verification of a hindcast, by cell and pooled."""
 
 import uuid
+from numbers import Real
 from typing import Any
 
 import dask
@@ -10,7 +11,7 @@ import xarray as xr
 
 from gridcast.conventions import Categories, space_dims
 from gridcast.errors import GridcastError
-from gridcast.verification import probabilistic, uncertainty
+from gridcast.verification import probabilistic, uncertainty, verdict
 from gridcast.verification.contingency import Rule, doubled_odds
 from gridcast.verification.pooling import pooled_scores, pooled_tables
 from gridcast.verification.tally import Arrays, Question, stacked, tally
@@ -25,18 +26,19 @@ _TABLE_DIMS = {
     "roc_false_alarm_rate": ("event", "cut"),
     "confusion": ("observed_category", "forecast_category"),
     "years": (),
+    **dict.fromkeys(verdict.VERDICTS, ()),
     "pooled": ("score", "estimate"),
 }
 _LONG_NAMES = {
-    "rpss": "ranked probability skill score against the nominal category shares",
+    "rpss": "ranked probability skill score against climatology",
     "rpss_esp": "ranked probability skill score against ESP",
     "rpss_trend": "ranked probability skill score against ESP with the trend",
     "rpss_error": "standard error of the ranked probability skill score",
     "rps": "ranked probability score",
-    "bss": "Brier skill score against the nominal share",
+    "bss": "Brier skill score against climatology",
     "brier": "Brier score",
     "ignorance": "ignorance in bits",
-    "correlation": "correlation of the expected and the observed index",
+    "correlation": "correlation of the expected and the observed index, both less climatology",
     "rmse": "root mean square error of the expected index",
     "nrmse": "root mean square error over the observed standard deviation",
     "bias": "expected minus observed index",
@@ -44,7 +46,10 @@ _LONG_NAMES = {
     "peirce": "Peirce skill score",
     "gerrity": "Gerrity skill score",
     "p_value": "chance of so good a score from forecasts unrelated to the outcome",
-    "significant": "skill shown, with the false discovery rate controlled",
+    "significant": "skill shown in the cell",
+    "skill_shown": "skill shown over the region, against climatology",
+    "skill_shown_esp": "skill shown over the region, against ESP",
+    "skill_shown_trend": "skill shown over the region, against ESP with the trend",
     "cases": "number of years scored in the cell",
     "pooled": "area-weighted score with its interval",
 }
@@ -75,9 +80,10 @@ def verify(
     data = _arranged(hindcast, weights, categories)
     if warn_at is None:
         warn_at = doubled_odds(1 - categories.shares[0])
-    elif warn_at != "likeliest" and (isinstance(warn_at, str) or not 0 < warn_at < 1):
+    elif str(warn_at) != "likeliest" and not (isinstance(warn_at, Real) and 0 < warn_at < 1):
         raise GridcastError(f"warn_at is {warn_at!r}. Give a probability, or 'likeliest'.")
-    question = Question(categories, tuple(map(str, data["model"].values)), warn_at)
+    models = tuple(map(str, data["model"].values))
+    question = Question(categories, models, warn_at, hindcast.attrs.get("scheme") == "blocks")
 
     space = space_dims(data)
     blocks = {name: data[name].data.to_delayed(optimize_graph=False) for name in data.data_vars}
@@ -110,12 +116,8 @@ def verify(
         }
 
     maps = stacked([_joined(parts, layout) for parts, _ in results])
-    p_values = maps["p_value"].reshape(len(pairs), len(question.models), -1)
-    shown = uncertainty.adjusted_p_values(p_values) <= uncertainty.FALSE_DISCOVERY_RATE
-    # A forecast can follow the outcome and still gain next to nothing, if it is too confident.
-    gains = maps["rpss"] > maps["rpss_error"]
-    maps["significant"] = (shown.reshape(gains.shape) & gains).astype(np.int8)
     tables = stacked([found for _, (_, found) in results])
+    maps["significant"] = verdict.by_cell(maps, maps.pop("gain"), tables["skill_shown"])
     skill = xr.Dataset(
         by_run(maps, dict.fromkeys(maps, space)) | by_run(tables, _TABLE_DIMS),
         coords=data["expected"].isel(year=0, drop=True).coords,
@@ -129,6 +131,7 @@ def skill_table(skill: xr.Dataset) -> pd.DataFrame:
         "years": skill["years"],
         "cells": (skill["cases"] > 0).sum(space_dims(skill)),
         "cells_with_skill": skill["significant"].sum(space_dims(skill)),
+        **{name: skill[name] > 0 for name in verdict.VERDICTS},
     }
     table = xr.Dataset(columns).reset_coords(drop=True).to_dataframe(_RUN).reset_index()
     table.insert(len(_RUN), "scheme", skill.attrs.get("scheme", ""))
@@ -242,7 +245,8 @@ def _pooled(by_year: Arrays, question: Question) -> tuple[list[str], Arrays]:
     for model in range(len(question.models)):
         own = {name: values[model] for name, values in by_year.items()}
         scores = pooled_scores(own, question)
-        results.append(pooled_tables(own) | {"pooled": np.array(list(scores.values()))})
+        pooled = {"pooled": np.array(list(scores.values()))}
+        results.append(pooled_tables(own) | pooled | verdict.regional(scores))
     return list(scores), stacked(results)
 
 
@@ -276,5 +280,6 @@ def _described(skill: xr.Dataset, attrs: dict[Any, Any], question: Question) -> 
         if rule == "likeliest"
         else f"the worst category whose chance, of that or worse, is at least {rule:.1%}",
         confidence=uncertainty.CONFIDENCE,
+        least_skill=verdict.LEAST_SKILL,
         false_discovery_rate=uncertainty.FALSE_DISCOVERY_RATE,
     )

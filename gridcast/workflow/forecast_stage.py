@@ -9,7 +9,7 @@ import xarray as xr
 from pyproj import CRS
 from scipy import sparse
 
-from gridcast.conventions import Array, variable_name
+from gridcast.conventions import NORMAL, Array, normal_attrs, variable_name
 from gridcast.forecast.explain import explain, row_totals
 from gridcast.forecast.fitting import frame_of
 from gridcast.forecast.frame import Arrays, part, pool_owners
@@ -66,6 +66,8 @@ def write_forecasts(
             trained_to=np.int32(stored[run].last_year),
         )
         maps = _maps(job, found) | _track_record(folder, run)
+        weight = job.region.whole(season.name) * posed[run].scored
+        header.attrs |= normal_attrs(found["normal"], weight)
         write_netcdf(_with_maps(job, header, maps), out / "forecast" / name)
         drivers.attrs = header.attrs
         (out / "drivers").mkdir(exist_ok=True)
@@ -179,7 +181,7 @@ def _track_record(folder: Folder, run: Run) -> dict[str, tuple[Array, dict[str, 
 def _with_maps(
     job: Job, header: xr.Dataset, maps: dict[str, tuple[Array, dict[str, Any]]]
 ) -> xr.Dataset:
-    like, shared = job.like, dict(job.labels)
+    like, shared = job.like, job.labels | {NORMAL: header.attrs[NORMAL]}
     if "lat" in like.dims:
         header = header.assign(crs=((), np.int32(0), CRS.from_epsg(4326).to_cf()))
         shared["grid_mapping"] = "crs"

@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 import xarray as xr
 
-from gridcast.conventions import WHOLE_REGION, month_in_words, parse_month
+from gridcast.conventions import WHOLE_REGION, month_in_words, normal_shares, parse_month
 from gridcast.errors import GridcastError, suggest
 from gridcast.io.text import read_result_table
 from gridcast.products.stored import read_run
@@ -76,10 +76,9 @@ class Outcome:
         wanted = {"zone": WHOLE_REGION, "kind": "forecast", "category": category}
         wanted["season"] = forecast["season"]
         rows = self.area[(self.area[list(wanted)] == list(wanted.values())).all(axis=1)]
-        headline, normal = (
-            rows[rows["model"] == model].iloc[0]
-            for model in (self.facts["headline"], "climatology")
-        )
+        headline = rows[rows["model"] == self.facts["headline"]].iloc[0]
+        with self.open(forecast["file"]) as maps:
+            normal = 100 * (1 - normal_shares(maps.attrs)[0])
         name = f"{forecast['season']} {forecast['year']}, lead {forecast['lead']}"
         name += " (a past season, not a current outlook)" * forecast["over"]
         if pd.isna(headline["or_worse"]):
@@ -87,8 +86,13 @@ class Outcome:
         return (
             f"{name}: {category} drought or worse expected on {headline['or_worse']:.0f}% of the "
             f"area (80% interval {headline['low']:.0f}-{headline['high']:.0f}%; "
-            f"normal {normal['or_worse']:.0f}%)."
+            f"normal {normal:.0f}%). {self._verdict(forecast)}"
         )
+
+    def _verdict(self, forecast: dict[str, Any]) -> str:
+        run = self.facts["headline"], forecast["season"], forecast["lead"]
+        shown = self.skill.set_index(["model", "season", "lead"]).get("skill_shown", {})
+        return "Skill is shown." if shown.get(run) else "No skill is shown."
 
     def _scores(self) -> tuple[str, pd.DataFrame] | None:
         facts = self.facts
@@ -100,7 +104,11 @@ class Outcome:
         caption = f"Hindcast RPSS, {first}-{last}, {facts['scheme']} scheme (0 is no skill"
         caption += "; the classifiers are uncalibrated)" if facts["raw"] else ")"
         shown = table[facts["models"]].drop(columns="climatology").rename_axis(columns=None)
-        return caption, shown.round(2) + 0.0
+        shown = shown.round(2) + 0.0
+        if "skill_shown" in self.skill:
+            own = self.skill[self.skill["model"] == facts["headline"]].set_index(["season", "lead"])
+            shown["skill shown"] = own["skill_shown"].map({True: "yes", False: "no"})
+        return caption, shown
 
     def _files(self) -> str:
         names = (name for stage in self.facts["stages"] for name in _SHOWN_FILES[stage])

@@ -50,7 +50,8 @@ def test_a_model_of_format_1_still_gives_its_forecast():
     forecast = Forecaster.load(stored / "model.nc").predict(
         case["observed"].to_dataset(), predictors
     )
-    xr.testing.assert_allclose(forecast, case["forecast"].to_dataset(), atol=1e-4)
+    before = case["forecast"].to_dataset()
+    xr.testing.assert_allclose(forecast[list(before)], before, atol=1e-4)
 
 
 def test_what_cannot_be_forecast_is_refused(fitted, records, tmp_path):

@@ -10,6 +10,7 @@ from gridcast.products import words
 from gridcast.products.changes import change_since
 from gridcast.products.results import Results
 from gridcast.products.scales import chance, number
+from gridcast.verification.verdict import VERDICTS
 
 SKILFUL = {("blend", "rpss"): (0.1, 0.3)}
 
@@ -22,6 +23,8 @@ def edited(folder, intervals, area=None, **run):
     for (model, score), (low, high) in intervals.items():
         columns = [score, f"{score}_low", f"{score}_high"]
         skill.loc[skill["model"] == model, columns] = (low + high) / 2, low, high
+    for verdict, score in VERDICTS.items():
+        skill[verdict] = skill[f"{score}_low"] > 0
     write_table(skill, folder / "skill.csv")
     if area is not None:
         write_table(

@@ -80,7 +80,7 @@ def test_p_values_hold_their_size_on_noise():
     forecast = stats.norm.cdf(np.c_[[-1, -1.5, -2]][..., None] + random.normal(0, 0.4, (50, 8000)))
     happened = random.uniform(size=(50, 8000)) < nominal[:, None, None]
     gain = ((nominal[:, None, None] - happened) ** 2 - (forecast - happened) ** 2).sum(0)
-    p = uncertainty.skill_p_value(forecast, nominal, gain, np.ones(gain.shape, bool))
+    p = uncertainty.skill_p_value(forecast, nominal[:, None, None], gain, np.ones(gain.shape, bool))
     assert 0.035 < (p < 0.05).mean() < 0.056 and (p < 0.005).mean() < 0.007
 
 

@@ -2,7 +2,8 @@
   const byId = (id) => document.getElementById(id);
   const data = JSON.parse(byId("explorer-data").textContent);
   const svg = byId("map");
-  const perModel = data.views.length + 1; // the last row says whether skill is shown
+  const viewCount = data.outlooks[0].views.length;
+  const perModel = viewCount + 1; // the last row says whether skill is shown
   const figures = data.outlooks.map(({ figures }) =>
     new Int16Array(Uint8Array.from(atob(figures), (letter) => letter.charCodeAt(0)).buffer));
   const chosen = (id) => byId(id).selectedIndex;
@@ -11,7 +12,7 @@
     return value === data.missing ? null : value;
   };
   const judged = (cell) => figure(data.models.length, 0, cell) > 0;
-  const skilful = (cell) => figure(chosen("model"), data.views.length, cell) > 0;
+  const skilful = (cell) => figure(chosen("model"), viewCount, cell) > 0;
 
   function add(parent, tag, attributes = {}, text = "") {
     const inSvg = parent instanceof SVGElement;
@@ -82,7 +83,7 @@
     add(panel, "h3", {}, place(current));
     add(panel, "p", { class: "note" }, `${byId("season").value} · ${byId("model").value}`);
     const table = add(panel, "table");
-    data.views.forEach((view, row) => {
+    data.outlooks[chosen("season")].views.forEach((view, row) => {
       const cells = add(table, "tr");
       const heading = add(cells, "th", { scope: "row" }, view.name);
       if (view.normal) add(heading, "div", { class: "note" }, `Normal: ${view.normal}`);
@@ -93,7 +94,7 @@
   }
 
   function paint() {
-    const view = data.views[chosen("view")];
+    const view = data.outlooks[chosen("season")].views[chosen("view")];
     const unskilled = [];
     shapes.forEach((shape, cell) => {
       const value = figure(chosen("model"), chosen("view"), cell);
@@ -112,7 +113,7 @@
   }
 
   const names = (items) => items.map((item) => item.name);
-  for (const [id, options] of [["season", names(data.outlooks)], ["model", data.models], ["view", names(data.views)]]) {
+  for (const [id, options] of [["season", names(data.outlooks)], ["model", data.models], ["view", names(data.outlooks[0].views)]]) {
     for (const option of options) add(byId(id), "option", {}, option);
     byId(id).addEventListener("change", paint);
   }
