@@ -178,8 +178,8 @@ def test_skill_is_shown_where_it_is_and_not_on_noise():
     hindcast["observed"] = hindcast["observed"].where(hindcast["place"] < 35, shuffled)
     # Confident noise in one half undoes the skill of the other, and the map must not disagree.
     assert not verify(hindcast)[["skill_shown", "significant"]].to_dataarray().any()
-    timid = hindcast_of({"blend": 0.25}, {"place": 1000}, years=60, seed=1)["probability"]
-    hindcast["probability"] = hindcast["probability"].where(hindcast["place"] < 35, timid)
+    milder = hindcast_of({"blend": 0.5}, {"place": 1000}, years=60, seed=1)["probability"]
+    hindcast["probability"] = hindcast["probability"].where(hindcast["place"] < 35, milder)
     shown = verify(hindcast)["significant"].values.ravel()
     assert shown[:500].mean() > 0.8 and shown[500:].mean() < 0.02
 
