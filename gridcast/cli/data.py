@@ -2,19 +2,23 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
+
+from gridcast.errors import GridcastError
+
+if TYPE_CHECKING:
+    from gridcast.study.schema import Study
 
 
 def init(
-    region: str | None = None,
-    /,
-    *,
+    *region: str,
     box: tuple[float, float, float, float] | None = None,
     out: Path = Path("study.toml"),
 ) -> None:
     """Write a commented study to start from.
 
     Args:
-        region: A country, a file of polygons, or a ready study to copy.
+        region: One or more countries, a file of polygons, or a ready study to copy.
         box: West, east, south and north, in degrees.
         out: The file to write.
     """
@@ -60,27 +64,21 @@ def fetch(study: str, /) -> None:
         study: A study file, or the name of a ready study.
     """
     from gridcast.io.cache import cache_folder
-    from gridcast.sources.download import Downloader
-    from gridcast.sources.fetch import fetch_all
-    from gridcast.sources.records import find_records
     from gridcast.study.load import load_study
+    from gridcast.workflow.inputs import fetch_inputs
 
-    loaded = load_study(study)
-    remote = [record for record in find_records(loaded).values() if record.source.url]
-    if not remote:
+    if files := fetch_inputs(load_study(study)):
+        megabytes = sum(file.stat().st_size for file in files) / 1e6
+        print(f"Up to date: {len(files)} files, {megabytes:,.0f} MB, in {cache_folder()}.")
+    else:
         print("Every source of this study is local, so there is nothing to fetch.")
-        return
-    with Downloader(refresh=True) as downloader:
-        fetch_all(loaded, remote, downloader)
-    files = {file for record in remote for file in record.files}
-    megabytes = sum(file.stat().st_size for file in files) / 1e6
-    print(f"Up to date: {len(files)} files, {megabytes:,.0f} MB, in {cache_folder()}.")
 
 
 def check(
     study: str,
     /,
     *,
+    live: bool = False,
     gauges: Path | None = None,
     gauge_variable: str | None = None,
     gauge_units: str | None = None,
@@ -90,13 +88,14 @@ def check(
 
     Args:
         study: A study file, or the name of a ready study.
+        live: Instead, ask each of the study's addresses for a few bytes and show what answers.
         gauges: A table of rain gauges, with their latitudes and longitudes, to compare with.
         gauge_variable: The table's rain column, where it leaves doubt.
         gauge_units: The units of that column, if they are not mm.
         gauge_date_order: dmy or mdy, where the table's dates leave doubt.
     """
     from gridcast.io.open import open_data
-    from gridcast.sources.fetch import uncached
+    from gridcast.sources.fetch import check_extras, uncached
     from gridcast.sources.records import find_records
     from gridcast.study.load import load_study
     from gridcast.workflow.check import describe_downloads, describe_gauges, describe_inputs
@@ -104,11 +103,16 @@ def check(
     from gridcast.workflow.job import Job
 
     loaded = load_study(study)
+    if live:
+        return _check_live(loaded)
     records = find_records(loaded).values()
-    if any(uncached(record) and not record.is_sequel for record in records):
+    if lacking := [record for record in records if uncached(record) and not record.is_sequel]:
+        check_extras(loaded, records)
         _show(describe_downloads(records), ("Not downloaded yet", ""))
         print(f"\nThe keys are in order. Run `gridcast fetch {study}`, then check the data.")
-        return
+        observed = any(record.key.startswith("observations") for record in lacking)
+        if observed or not loaded.forecast.skip_unavailable:
+            return
     inputs = load_inputs(loaded, offline=True)
     _show([*describe_inputs(loaded, inputs), ("Job", Job(loaded, inputs).size.describe())])
     if gauges:
@@ -123,6 +127,21 @@ def check(
         print()
         _show(rows[1:], rows[0])
         print(summary)
+
+
+def _check_live(study: "Study") -> None:
+    from gridcast.sources.live import try_addresses
+
+    answers, failed = try_addresses(study)
+    if not answers:
+        return print("Every source of this study is local, so there is no address to try.")
+    _show([(one.key, one.text, one.url) for one in answers], ("Source", "Result", "Address"))
+    if failed:
+        raise GridcastError(
+            f"{', '.join(failed)} cannot be fetched now. If a file has moved, correct its url in "
+            "a catalog of your own (`gridcast catalog` says where)."
+        )
+    print("\nEvery source answers.")
 
 
 def _show(rows: Iterable[Sequence[str]], header: Sequence[str] = ()) -> None:

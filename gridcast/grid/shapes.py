@@ -2,7 +2,9 @@
 
 import json
 import logging
+import os
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -11,6 +13,7 @@ from typing import Any
 import numpy as np
 import shapely
 from shapely import Geometry
+from shapely.affinity import translate
 
 from gridcast.conventions import WHOLE_REGION, Array
 from gridcast.errors import GridcastError, require, suggest
@@ -22,6 +25,7 @@ STEPS_PER_DEGREE = 1000
 NATURAL_EARTH = "Natural Earth"
 LARGEST_FILE_MB = 500
 MOST_ZONES = 20_000
+_SLIVER = 0.005
 _GEOJSON = (".geojson", ".json")
 
 Box = tuple[float, float, float, float]
@@ -34,6 +38,8 @@ class Boundary:
     geometry: Geometry
     name: str
     source: str
+    countries: tuple[str, ...] = ()
+    """The ISO codes of the countries that it was named by."""
 
 
 @dataclass(frozen=True)
@@ -45,8 +51,16 @@ class Zones:
     source: str
 
 
-def load_boundary(name_or_path: str | Path) -> Boundary:
-    """The outline of a country, by its English name or ISO code, or of a file's polygons."""
+def load_boundary(name_or_path: str | Path | Sequence[str]) -> Boundary:
+    """The outline of countries, by English name or ISO code, or of a file's polygons."""
+    if not isinstance(name_or_path, str | os.PathLike):
+        found = {one.name: one for one in map(_country, name_or_path)}
+        return Boundary(
+            shapely.union_all([one.geometry for one in found.values()]),
+            " and ".join(", ".join(found).rsplit(", ", 1)),
+            NATURAL_EARTH,
+            tuple(dict.fromkeys(code for one in found.values() for code in one.countries)),
+        )
     path = Path(name_or_path)
     is_file = isinstance(name_or_path, Path) or path.is_file() or len(path.parts) > 1
     if not is_file and path.suffix.lower() not in (*_GEOJSON, ".shp", ".gpkg", ".zip"):
@@ -55,8 +69,8 @@ def load_boundary(name_or_path: str | Path) -> Boundary:
     return Boundary(shapely.union_all(geometries), path.stem, path.name)
 
 
-def load_zones(path: str | Path, name_field: str | None = None) -> Zones:
-    """Zones from a GeoJSON file, shapefile or GeoPackage. Features of one name form one zone."""
+def load_zones(path: str | Path, name_field: str | None = None, merge: bool = True) -> Zones:
+    """Zones from a GeoJSON file, shapefile or GeoPackage. `merge` joins features of one name."""
     path = Path(path)
     geometries, records = _read_polygons(path)
     fields = {field.casefold(): field for record in records for field in record}
@@ -75,6 +89,9 @@ def load_zones(path: str | Path, name_field: str | None = None) -> Zones:
         raise GridcastError(
             f"{path} has {len(parts):,} zones; the limit is {MOST_ZONES:,}. Use larger zones."
         )
+    if not merge:
+        names = [name for name, found in parts.items() for _ in found]
+        return Zones(names, [shape for found in parts.values() for shape in found], path.name)
     if shared := [name for name, found in parts.items() if len(found) > 1]:
         log.info("%s: features that share a name form one zone: %s", path, ", ".join(shared[:5]))
     merged = [shapely.union_all(found) if len(found) > 1 else found[0] for found in parts.values()]
@@ -92,6 +109,29 @@ def default_zones(boundary: Boundary | None) -> Zones | None:
 def country_box(name: str) -> Box:
     """A country's west, east, south and north. East exceeds 180 across the date line."""
     return box_around(load_boundary(name).geometry)
+
+
+def region_shape(boundary: Boundary | None, box: Box | None) -> Geometry:
+    """What lies in both the boundary and the box, with longitudes from -180 to 180."""
+    shapes = [boundary.geometry] if boundary else []
+    if box:
+        west, east, south, north = box
+        shapes.append(shapely.box(west, south, east + 360 * (east < west), north))
+    world = shapely.box(-180, -90, 180, 90)
+    turned = (
+        shapely.union_all([translate(shape, turn) & world for turn in (-360, 0, 360)])
+        for shape in shapes
+    )
+    return shapely.intersection_all(list(turned))
+
+
+def countries_in(region: Geometry) -> tuple[str, ...]:
+    """The ISO codes of the countries in a region, without slivers where outlines disagree."""
+    spellings, shapes = bundled("countries")
+    near = np.flatnonzero(shapely.intersects(region, shapes))
+    shared = shapely.area(shapely.intersection(region, shapes[near]))
+    held = near[(shared > _SLIVER * region.area) | (2 * shared > shapely.area(shapes[near]))]
+    return tuple(sorted({code for number in held for code in _codes(spellings[number])}))
 
 
 def box_around(geometry: Geometry) -> Box:
@@ -166,7 +206,12 @@ def _country(name: str) -> Boundary:
     title, shape = countries[largest][0], shapes[largest]
     if title == "Pakistan":
         shape = shapely.union_all(bundled("pakistan")[1])
-    return Boundary(shape, title, NATURAL_EARTH)
+    return Boundary(shape, title, NATURAL_EARTH, _codes(spellings[largest]))
+
+
+def _codes(spellings: str) -> tuple[str, ...]:
+    last = spellings.rpartition("|")[2]
+    return (last,) if len(last) == 3 and last.isupper() else ()
 
 
 def _read_polygons(path: Path) -> tuple[list[Geometry], list[dict[str, Any]]]:

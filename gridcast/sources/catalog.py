@@ -8,14 +8,28 @@ from typing import Annotated, Self
 import platformdirs
 from pydantic import Field, model_validator
 
+from gridcast.conventions import MONTH_NAMES
 from gridcast.errors import GridcastError, suggest
 from gridcast.study.load import CATALOGS
 from gridcast.study.schema import Count, Observed, PredictorSource
 from gridcast.study.tables import read_toml
-from gridcast.study.values import Listed, Lower, Number, YearMonth
+from gridcast.study.values import Listed, Lower, ModelName, Number, YearMonth, one_of
 
 SHARED = "common"
 """The table whose keys hold for every entry of its file."""
+
+_USES = {
+    "series": "a series or field, for [observations] or [predictors]",
+    "runs": "a model's forecast, for [predictors]",
+    "map": "a map without time",
+    "zones": "a set of zones, for [region]",
+}
+_FIELDS = {
+    "series": ("year", "month"),
+    "runs": ("year", "month", "mon", "release", "model"),
+    "map": ("ISO", "iso"),
+    "zones": ("ISO", "iso"),
+}
 
 
 class Entry(Observed, PredictorSource):
@@ -24,6 +38,7 @@ class Entry(Observed, PredictorSource):
     title: str
     licence: str
     citation: str
+    kind: Annotated[str, one_of(tuple(_USES))] = "series"
     url: str | None = None
     first: YearMonth | None = None
     last: YearMonth | None = None
@@ -33,19 +48,28 @@ class Entry(Observed, PredictorSource):
     grib_level: str | None = None
     grib_timing: str = "^(?!.*(max|min))"
     coarsen: Count = 1
+    known_models: Listed[ModelName] = ()
+    cds_dataset: str | None = None
+    quantity: Lower | None = None
+    sea: bool = False
     notes: str | None = None
     read_against: str | None = None
     tried_live: bool = False
 
     @model_validator(mode="after")
     def _located(self) -> Self:
-        url = self.url or ""
-        if url and not re.fullmatch(r"https?://\w[^/\s]*/([^{}\s]|\{year\}|\{month\})+", url):
+        url, fields = self.url or "", [f"{{{name}}}" for name in _FIELDS[self.kind]]
+        allowed = "|".join(map(re.escape, fields))
+        if url and not re.fullmatch(rf"https?://\w[^/\s]*/([^{{}}\s]|{allowed})+", url):
             raise GridcastError(
-                "url must be a file's http or https address. It may hold {year} and {month}."
+                f"url must be a file's http or https address. It may hold {', '.join(fields)}."
             )
-        if ("{" in url and self.first is None) or ("{month}" in url and "{year}" not in url):
+        is_dated = "{year}" in url or "{month}" in url
+        if is_dated and (self.first is None or "{year}" not in url):
             raise GridcastError('A url of many files needs {year}, and first = "1981-01" or such.')
+        is_listed = "/{model}/" in url and "{month}" in url
+        if self.kind == "runs" and url and not (self.first and (is_listed or self.cds_dataset)):
+            raise GridcastError("Runs need first, and a url with /{model}/, {year} and {month}.")
         if self.grib_level and not ("{month}" in url and self.variable and self.units):
             raise GridcastError("A GRIB2 archive needs variable, units and {month} in its url.")
         try:
@@ -54,9 +78,11 @@ class Entry(Observed, PredictorSource):
             raise GridcastError(f"grib_timing is no regular expression: {error}.") from None
         return self
 
-    def address(self, month: int) -> str:
+    def address(self, month: int, **fields: object) -> str:
         """The url of a month's file."""
-        return str(self.url).format(year=month // 12, month=f"{month % 12 + 1:02d}")
+        year, number = divmod(month, 12)
+        own = {"year": year, "month": f"{number + 1:02d}", "mon": MONTH_NAMES[number][:3].lower()}
+        return str(self.url).format_map(own | {"release": year} | fields)
 
 
 def user_folders(beside: Path | None = None) -> list[Path]:
@@ -89,10 +115,13 @@ def load_catalog(beside: Path | None = None) -> dict[str, Entry]:
     return entries
 
 
-def find_entry(catalog: dict[str, Entry], name: str) -> Entry:
+def find_entry(catalog: dict[str, Entry], name: str, *kinds: str) -> Entry:
+    """The entry of that name, which must be of one of `kinds` if any are given."""
     if name not in catalog:
         raise GridcastError(
             f"'{name}' is not in the catalog. {suggest(name, catalog)} "
             "`gridcast catalog` lists every source."
         )
+    if kinds and catalog[name].kind not in kinds:
+        raise GridcastError(f"'{name}' is {_USES[catalog[name].kind]}. Choose another source.")
     return catalog[name]

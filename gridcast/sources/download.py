@@ -30,6 +30,7 @@ log = logging.getLogger(__name__)
 
 PATIENT = Retry(total=6, backoff_factor=1, retry_after_max=120)
 BRIEF = PATIENT.new(total=1)
+CONNECTIONS = 4
 TIMEOUT = (15, 120)
 RECHECK_SECONDS = 6 * 3600
 WEB_PAGE = "the server sent a web page in place of the data"
@@ -45,6 +46,13 @@ class UnavailableError(GridcastError):
 
 class AbsentError(UnavailableError):
     """The server answers, and has no such data."""
+
+
+def not_cached(what: str) -> UnavailableError:
+    return UnavailableError(
+        f"{what} is not in the cache ({cache_folder()}), and this run is offline. Run "
+        "`gridcast fetch STUDY` on a connected machine, with the same GRIDCAST_CACHE."
+    )
 
 
 def cached_path(url: str) -> Path:
@@ -86,7 +94,8 @@ class Downloader:
         self.notes: list[str] = []
         self._retry = PATIENT
         self._started = time.time()
-        self._absent: dict[str, AbsentError] = {}
+        self._failed: dict[str, UnavailableError] = {}
+        self._troubled: set[str] = set()
         self._unreachable: set[str] = set()
         self._session = requests.Session()
         self._session.headers.update({"User-Agent": "gridcast", "Accept-Encoding": "identity"})
@@ -97,17 +106,28 @@ class Downloader:
     def __exit__(self, *details: object) -> None:
         self._session.close()
 
-    def file(self, url: str, verify: Verify, settled: float = 0, quiet: bool = False) -> Path:
+    def file(
+        self,
+        url: str,
+        verify: Verify = Path.stat,
+        settled: float = 0,
+        quiet: bool = False,
+        path: Path | None = None,
+    ) -> Path:
         """A whole file's cached copy. It is refreshed until `settled`, in seconds since 1970."""
-        path = cached_path(url)
+        path = path or cached_path(url)
         if path.exists() and (self.offline or self.is_current(path, settled)):
             return path
-        if url in self._absent:
-            raise self._absent[url]
 
         def transfer(via: Downloader) -> None:
-            if not self.is_current(path, settled) or not path.exists():  # or another process did it
-                via._persist(url, lambda: via._transfer(url, path, verify, quiet))
+            if url in self._failed:
+                raise self._failed[url]
+            try:
+                if not (path.exists() and self.is_current(path, settled)):  # by another process
+                    via._persist(url, lambda: via._transfer(url, path, verify, quiet), path)
+            except UnavailableError as error:
+                self._failed[url] = error
+                raise
 
         self.update(url, path, transfer)
         return path
@@ -126,6 +146,16 @@ class Downloader:
 
         return self._persist(url, attempt)
 
+    def text(self, url: str) -> str:
+        """A page, such as a folder's listing. It is not kept."""
+        return self._persist(url, lambda: self._get(url, {}).text)
+
+    def hurried(self) -> Self:
+        """The same downloads with one more try, where the cache can serve: nobody should wait."""
+        hurried = copy(self)
+        hurried._retry = self._retry if self.refresh else BRIEF
+        return hurried
+
     def is_current(self, path: Path, settled: float = float("inf")) -> bool:
         recently = self._started - (0 if self.refresh else RECHECK_SECONDS)
         return bool(_recall(path).get("checked", 0) >= min(settled, recently))
@@ -133,37 +163,35 @@ class Downloader:
     def update(self, url: str, path: Path, work: Callable[["Downloader"], None]) -> None:
         """Work on a cached file under its lock. On failure an earlier copy serves, with a note."""
         if self.offline:
-            raise UnavailableError(
-                f"{url} is not in the cache ({cache_folder()}), and this run is offline. Run "
-                "`gridcast fetch STUDY` on a connected machine, with the same GRIDCAST_CACHE."
-            )
-        via = copy(self)
-        if has_fallback := path.exists() and not self.refresh:
-            via._retry = BRIEF  # a machine without a network should not wait for one
+            raise not_cached(url)
+        has_fallback = path.exists() and not self.refresh
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
             with FileLock(_beside(path, "lock")):
-                work(via)
+                work(self.hurried() if has_fallback else self)
         except (UnavailableError, OSError) as error:  # the cache may be read-only
             if not has_fallback:
                 raise
             log.debug("%s", error)
             self.notes.append(f"{url} could not be refreshed, so the cached copy is used.")
 
-    def _persist(self, url: str, attempt: Callable[[], Result]) -> Result:
+    def _persist(self, url: str, attempt: Callable[[], Result], path: Path | None = None) -> Result:
         """Repeat an attempt. An adapter's retries would miss a body that is cut, or a web page."""
-        host, part = urlsplit(url).netloc, _beside(cached_path(url), "part")
-        retry, furthest, cause = self._retry, 0, "the server does not answer"
+        host, part = urlsplit(url).netloc, _beside(path or cached_path(url), "part")
+        first = BRIEF if host in self._troubled else self._retry
+        retry, furthest, cause = first, 0, "the server does not answer"
         while host not in self._unreachable:
             try:
                 return attempt()
             except requests.RequestException as error:
                 cause = network_cause(error)
                 if _size(part) > furthest:
-                    retry, furthest = self._retry, _size(part)
+                    retry, furthest = first, _size(part)
                 if not retry.total:
                     if isinstance(error, requests.ConnectionError | requests.Timeout):
                         self._unreachable.add(host)
+                    if first is PATIENT:
+                        self._troubled.add(host)
                     break
                 log.info("%s: %s. Trying again.", url, cause)
                 retry = retry.increment()
@@ -187,7 +215,7 @@ class Downloader:
             "of your own (`gridcast catalog` says where), or download it and give its path."
         )
         if response.status_code in (404, 410):
-            raise self._absent.setdefault(url, AbsentError(message))
+            raise AbsentError(message)
         raise UnavailableError(message)
 
     def _transfer(self, url: str, path: Path, verify: Verify, quiet: bool) -> None:
@@ -278,7 +306,7 @@ def _install(part: Path, path: Path, verify: Verify) -> None:
         start = file.read(512)
     if is_web_page(start):
         raise requests.HTTPError(WEB_PAGE)
-    candidate = path.parent / ".unchecked" / path.name  # readers may need the name for its date
+    candidate = _beside(path, "unchecked") / path.name  # readers may need the name for its date
     candidate.parent.mkdir(exist_ok=True)
     try:
         if start.startswith(b"\x1f\x8b"):

@@ -5,8 +5,9 @@ from collections.abc import Collection
 from pathlib import Path
 
 from gridcast.conventions import month_number, this_month
-from gridcast.errors import GridcastError
+from gridcast.errors import GridcastError, require
 from gridcast.io.open import open_data
+from gridcast.sources import copernicus, runs
 from gridcast.sources.download import AbsentError, Downloader, cached_path
 from gridcast.sources.grib import fetch_field, grib_fields
 from gridcast.sources.records import Record
@@ -19,7 +20,7 @@ MONTHS_TO_SETTLE = 4
 def whole_files(record: Record) -> dict[str, int | None]:
     """The address of each whole file, and its last month if it has one."""
     url = record.source.url
-    if not url or record.source.grib_level:
+    if not url or record.source.grib_level or record.is_ensemble:
         return {}
     if "{" not in url:
         return {url: record.source.last}
@@ -34,7 +35,25 @@ def uncached(record: Record) -> list[Path]:
     files, recent = whole_files(record), this_month() - MONTHS_TO_SETTLE
     due = [url for url, last in files.items() if len(files) == 1 or (last or 0) < recent]
     paths = [*map(cached_path, due), *(one.path for one in grib_fields(record.source))]
+    paths += [runs.home(record.source)] * record.is_ensemble
     return [path for path in paths if not path.exists()]
+
+
+def check_extras(study: Study, records: Collection[Record]) -> None:
+    """Report what is not installed or set up, before anything is downloaded."""
+    is_first_fetch = any(map(uncached, records))
+    for record in records:
+        with at(study, record.key):
+            if grib_fields(record.source):
+                require("eccodes", "grib", f"Fetching {record.title}")
+            elif record.is_ensemble and record.source.cds_dataset:
+                copernicus.account()
+            elif record.files and is_first_fetch:
+                try:
+                    open_data(record.files[0])
+                except GridcastError as error:  # any other complaint waits for the study's keys
+                    if isinstance(error.__cause__, ImportError):
+                        raise
 
 
 def fetch(record: Record, downloader: Downloader) -> None:

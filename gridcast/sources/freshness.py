@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from gridcast.conventions import FEWEST_YEARS, month_in_words, month_label
+from gridcast.conventions import FEWEST_YEARS, month_in_words, month_label, this_month
 from gridcast.forecast.predictors import MONTHS_LATE, Predictor
 from gridcast.seasons import Season
 from gridcast.sources.download import UnavailableError
@@ -19,6 +19,8 @@ def as_stated(record: Record) -> Predictor:
 
 def newest_issue(record: Record) -> int:
     """The last issue month for which a predictor is on time."""
+    if record.is_ensemble:  # it is fetched to suit the issue month
+        return this_month() - 1
     waits = 11 if record.is_yearly else 0
     if record.is_dynamical:  # until the next run is due
         waits = int(((record.months - record.last - 1) % 12).min()) - 1
@@ -95,7 +97,7 @@ def issue_served(last: int, predictors: list[Record]) -> int:
     """Month `last`; or, if a predictor has ended by then, the last month that all are on time."""
     ends = [newest_issue(record) for record in predictors]
     for record, end in zip(predictors, ends, strict=True):
-        is_monthly = len(np.unique(record.months % 12)) == 12
+        is_monthly = record.is_ensemble or len(np.unique(record.months % 12)) == 12
         if end < last - MONTHS_LATE * is_monthly:
             return min(ends)
     return last
@@ -110,7 +112,7 @@ def issue_for_totals(season: Season, last: int, predictors: Iterable[Record]) ->
     eve = last + 12 - season.length
     for record in predictors:
         reach = newest_issue(record)
-        if record.is_yearly or record.is_dynamical:
+        if not record.is_ensemble and (record.is_yearly or record.is_dynamical):
             known = record.months[record.months <= eve + record.is_dynamical]
             if (newest := int(known.max(initial=record.first))) >= last:
                 reach = newest

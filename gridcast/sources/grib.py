@@ -10,11 +10,12 @@ import numpy as np
 import xarray as xr
 
 from gridcast.conventions import month_label, month_numbers, month_stamps, parse_month
-from gridcast.errors import GridcastError, require, suggest
+from gridcast.errors import suggest
 from gridcast.io.atomic import atomic
 from gridcast.progress import progress
 from gridcast.sources.catalog import Entry
 from gridcast.sources.download import (
+    CONNECTIONS,
     AbsentError,
     Downloader,
     UnavailableError,
@@ -22,8 +23,8 @@ from gridcast.sources.download import (
     remember,
 )
 
-CONNECTIONS = 4
-_LINE = re.compile(r"^[\d.]+:(\d+):d=(\d{6})\d*:([^:]*):([^:]*):(.*)$", re.MULTILINE)
+_LINE = re.compile(r"^[\d.]+:(\d+):d=(\d{6})\d*:([^:]*):([^:]*):(.*)\n", re.MULTILINE)
+_PARTIAL_MEAN = re.compile(r"missing=0*[1-9]")
 
 
 @dataclass(frozen=True)
@@ -61,7 +62,6 @@ def fetch_field(field: GribField, months: range, downloader: Downloader) -> Path
     path = field.path
     if path.exists() and (downloader.offline or not _lacking(path, months)):
         return path
-    require("eccodes", "grib", "Fetching GRIB2 fields")
 
     def add_months(via: Downloader) -> None:
         lacking = _lacking(path, months)
@@ -69,15 +69,17 @@ def fetch_field(field: GribField, months: range, downloader: Downloader) -> Path
             return
         waiting = path.with_suffix(".months")
         waiting.mkdir(exist_ok=True)
-        _fetch_messages(field, lacking, waiting, via)
+        causes = _fetch_messages(field, lacking, waiting, via)
         if messages := sorted(waiting.glob("[0-9]*.grb")):
             _gather(field, messages)
         for message in messages:
             message.unlink()
+        if failures := [cause for cause in causes if not isinstance(cause, AbsentError)]:
+            raise failures[0]
         if not path.exists():
             raise AbsentError(
-                f"{field.address(lacking[0])} and the files after it are not on the server. "
-                "If the archive has moved, correct its url in a catalog of your own."
+                f"{field.name} at {field.level} is not on the server for "
+                f"{month_label(lacking[0])} or the months after it. {causes[0]}"
             )
         remember(path, {})
 
@@ -92,74 +94,73 @@ def _lacking(path: Path, months: range) -> list[int]:
         return sorted(set(months) - set(month_numbers(stored.time).tolist()))
 
 
+def index_address(url: str) -> str:
+    return f"{url.rpartition('.')[0]}.idx"
+
+
 def _fetch_messages(
     field: GribField, months: list[int], waiting: Path, downloader: Downloader
-) -> None:
-    """Keep each month's message in `waiting`, so that an interrupted fetch loses nothing."""
+) -> list[UnavailableError]:
+    """Keep each month's message in `waiting`, so that an interrupted fetch loses nothing.
+
+    A month with a damaged index or a partial mean is absent, like one without a file, and is asked
+    for again by the next run. Gives the reason for each month that has not come.
+    """
     arrived = {message.name.partition("_")[0] for message in waiting.glob("[0-9]*.grb")}
 
-    def fetch(month: int) -> bool:
-        if month_label(month) in arrived:
-            return True
+    def cut(month: int) -> None:
         url = field.address(month)
-        try:
-            index = downloader.file(f"{url.rpartition('.')[0]}.idx", _read_index, quiet=True)
-        except AbsentError:
-            return False
-        try:
-            start, end, position = _locate(field, index, month)
-            content = downloader.part(url, start, end)
-            _check_message(content)
-        except UnavailableError as error:
-            index.unlink(missing_ok=True)  # it may describe an earlier version of the file
-            if isinstance(error, AbsentError):
-                return False
-            raise
+        index = downloader.file(index_address(url), settled=float("inf"), quiet=True)
+        start, end, position = _locate(field, index, month)
+        content = downloader.part(url, start, end)
+        length = int.from_bytes(content[8:16], "big")
+        if not content.startswith(b"GRIB") or content[length - 4 : length] != b"7777":
+            raise AbsentError(f"{url} does not match its index.")
         with atomic(waiting / f"{month_label(month)}_{position}.grb") as message:
-            message.write_bytes(content)
-        return True
+            message.write_bytes(content[:length])
 
+    def fetch(month: int) -> UnavailableError | None:
+        try:
+            if month_label(month) not in arrived:
+                cut(month)
+        except UnavailableError as error:
+            return error
+        return None
+
+    causes: list[UnavailableError] = []
     label = f"Downloading {field.name} at {field.level}"
     with progress(label, len(months)) as advance, ThreadPoolExecutor(CONNECTIONS) as pool:
         for first in range(0, len(months), 24):
-            found = list(pool.map(fetch, months[first : first + 24]))
-            advance(len(found))
-            if not any(found):  # the archive has ended or moved
-                return
-
-
-def _read_index(path: Path) -> list[tuple[str, ...]]:
-    """Offset, year and month, name, level and timing of each field."""
-    if lines := _LINE.findall(path.read_text(encoding="latin-1")):
-        return lines
-    raise GridcastError(f"{path} is no GRIB index.")
+            batch = months[first : first + 24]
+            causes += (own := list(filter(None, pool.map(fetch, batch))))
+            advance(len(batch))
+            has_moved = len(causes) == first + len(batch) and not field.path.exists()
+            if has_moved or sum(not isinstance(one, AbsentError) for one in own) == len(batch):
+                break
+    return causes
 
 
 def _locate(field: GribField, index: Path, month: int) -> tuple[int, int | None, int]:
     """The field's byte range, and its position in a message that holds several."""
-    lines = _read_index(index)
+    lines = _LINE.findall(index.read_text(encoding="latin-1"))
     stamp, wanted = month_label(month).replace("-", ""), f"{field.name}:{field.level}"
     rows = [
         row
         for row, (_, date, name, level, timing) in enumerate(lines)
-        if (date, f"{name}:{level}") == (stamp, wanted) and re.search(field.timing, timing)
+        if (date, f"{name}:{level}") == (stamp, wanted)
+        and re.search(field.timing, timing)
+        and not _PARTIAL_MEAN.search(timing)
     ]
     if len(rows) != 1:
         others = {f"{name}:{level}" for _, _, name, level, _ in lines} - {wanted}
-        raise UnavailableError(
-            f"{field.address(month)} holds {len(rows)} fields {wanted} for {month_label(month)} "
-            f"with the catalog's timing, where one is needed. {suggest(wanted, sorted(others))}"
+        raise AbsentError(
+            f"{field.address(month)} holds {len(rows)} fields {wanted} that are whole means with "
+            f"the catalog's timing, where one is needed. {suggest(wanted, sorted(others))}"
         )
     offsets = [int(line[0]) for line in lines]
     start = offsets[rows[0]]
     end = min((offset for offset in offsets if offset > start), default=None)
     return start, end, rows[0] - offsets.index(start)
-
-
-def _check_message(content: bytes) -> None:
-    length = int.from_bytes(content[8:16], "big")
-    if not content.startswith(b"GRIB") or content[length - 4 : length] != b"7777":
-        raise UnavailableError("the bytes are no whole GRIB2 message")
 
 
 def _decode(message: Path, field: GribField, grid: xr.DataArray | None) -> xr.DataArray:

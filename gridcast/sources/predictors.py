@@ -1,7 +1,7 @@
 """A study's predictors as they stand at the issue month, and what to tell of each."""
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
@@ -11,12 +11,14 @@ from gridcast.conventions import MONTH_NAMES, month_in_words, month_label, month
 from gridcast.errors import GridcastError
 from gridcast.forecast.predictors import FEWEST_VALUES, Predictor, out_of_reach, runs_in_words
 from gridcast.forecast.target import Run
+from gridcast.grid.boxes import Box
 from gridcast.grid.ocean import OCEAN_INDICES, box_difference
 from gridcast.seasons import Season
 from gridcast.sources import freshness
 from gridcast.sources.download import Downloader, UnavailableError
 from gridcast.sources.fetch import fetch
 from gridcast.sources.records import Record
+from gridcast.sources.runs import fetch_runs
 from gridcast.study.schema import Study, at
 
 log = logging.getLogger(__name__)
@@ -35,12 +37,37 @@ class Predictors:
     """What the user must hear: each is logged and goes into the bulletin."""
 
     def add(self, record: Record) -> None:
-        """Fetch and open one."""
+        """Fetch and open one that does not depend on the issue month."""
         with self._unless_unavailable(record, "could not be fetched"):
             fetch(record, self.downloader)
-            record.hold(_open(record, self.study))
-            freshness.check_overlap(record, *self.observed)
-            self.records[record.name] = record
+            self._hold(record)
+
+    def add_ensemble(self, record: Record, issue: int, surroundings: Box | None) -> None:
+        """Fetch and open the models' newest runs, in the source's box or around the region."""
+        source = record.source
+        with self._unless_unavailable(record, "could not be fetched"):
+            is_global = source.minus or (source.compute and not source.box)
+            window = None if is_global else source.box or surroundings
+            if not is_global and not window:
+                raise GridcastError(
+                    "The observations have no latitudes and longitudes to place it by. Add a box."
+                )
+            absent = fetch_runs(record, issue, window, self.downloader)
+            self._hold(record)
+            start = max(record.months[record.months <= issue + 1 - (source.delay or 0)])
+            self._note_absent(record, absent, start)
+
+    def _hold(self, record: Record) -> None:
+        record.hold(_open(record, self.study))
+        freshness.check_overlap(record, *self.observed)
+        self.records[record.name] = record
+
+    def _note_absent(self, record: Record, models: Iterable[object], start: int) -> None:
+        if names := ", ".join(map(str, models)):
+            self.notes.append(
+                f"The predictor '{record.name}' goes without {names}, for lack of a run of "
+                f"{month_in_words(start)} or of its hindcasts."
+            )
 
     def at_issue(
         self, issue: int, seasons: Sequence[Season], leads: Sequence[int]
@@ -49,8 +76,9 @@ class Predictors:
         found, raised = {}, {}
         coming = [(season, season.upcoming(issue)[1]) for season in seasons]
         runs = [*coming, *((season, lead) for season in seasons for lead in leads)]
-        for name, record in list(self.records.items()):
-            with self._unless_unavailable(record, f"has not reached {month_in_words(issue)}"):
+        for name in filter(self.records.__contains__, self.study.predictors):
+            record = self.records[name]
+            with self._unless_unavailable(record, f"cannot serve {month_in_words(issue)}'s issue"):
                 stated, one = freshness.as_stated(record), freshness.at_issue(record, issue)
                 if one.is_dynamical:
                     one = self._dynamical(record, one, issue, coming, runs)
@@ -74,6 +102,10 @@ class Predictors:
         served = {run[0].name: reach[0] for run in coming if (reach := one.reach(*run))}
         if not served and any(freshness.as_stated(record).reach(*run) for run in coming):
             raise freshness.ended(record, int(record.months[record.months < due][-1]), issue)
+        # How far a provider's models reach changes from month to month, and is no user's mistake.
+        is_idle = record.is_ensemble and not any(one.reach(*run) for run in runs)
+        if is_idle and self.study.forecast.skip_unavailable:
+            raise UnavailableError("Its runs end before any season.")
         missed = out_of_reach(name, one, runs)
         if served:
             start = issue + 1 - min(served.values())
@@ -111,11 +143,7 @@ class Predictors:
                 f"No model of {record.title} has both a run of {month_label(start)} and its "
                 "hindcasts. Add them, or remove this predictor."
             )
-        if others := ", ".join(map(str, one.values["model"].data[~current])):
-            self.notes.append(
-                f"The predictor '{record.name}' goes without {others}, for lack of a run of "
-                f"{month_in_words(start)} or of its hindcasts."
-            )
+        self._note_absent(record, one.values["model"].data[~current], start)
         return replace(one, values=one.values.isel(model=current))
 
     @contextmanager
@@ -124,7 +152,7 @@ class Predictors:
             try:
                 yield
             except UnavailableError as error:
-                if not self.study.forecast.skip_unavailable or self.downloader.refresh:
+                if not self.study.forecast.skip_unavailable:
                     raise
                 log.info("%s: %s", record.key, error)
                 self.records.pop(record.name, None)

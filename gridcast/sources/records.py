@@ -1,5 +1,6 @@
 """A study's sources: their settings, their files, and the months in which they have values."""
 
+import re
 from dataclasses import dataclass, field
 from functools import cache, partial
 from pathlib import Path
@@ -17,11 +18,11 @@ from gridcast.conventions import (
     this_month,
 )
 from gridcast.errors import GridcastError, suggest
-from gridcast.grid.boxes import Box
+from gridcast.grid.boxes import Box, cut_box
 from gridcast.io.files import find_files
 from gridcast.io.open import open_data
 from gridcast.sources.catalog import Entry, find_entry, load_catalog
-from gridcast.study.schema import Observed, Source, Study, at
+from gridcast.study.schema import Observed, PredictorSource, Source, Study, at
 
 _READER_KEYS = {"units", "season", "start", "places", "sheet", "date_order", "missing"}
 
@@ -43,6 +44,8 @@ class Record:
     """The most cells that have a value in any one month."""
     missing: float = 0
     """The share of those cells' values that is absent between the first and the last month."""
+    failure: GridcastError | None = None
+    """Why some of it could not be fetched."""
     use: str | None = ""
     """What its credit adds to its title: which runs serve which seasons. None if none does."""
 
@@ -57,6 +60,11 @@ class Record:
         return name.partition(".")[0] if self.is_sequel else name
 
     @property
+    def is_ensemble(self) -> bool:
+        """Whether its files are a provider's models, which are fetched for the issue month."""
+        return bool(self.source.url) and self.source.kind == "runs"
+
+    @property
     def is_sequel(self) -> bool:
         return self.key.startswith("observations") and ".continued_by." in self.key
 
@@ -65,6 +73,8 @@ class Record:
     ) -> xr.DataArray:
         """The source's values. `usual_name` serves where no variable is named."""
         source, levels = self.source, self.source.level or ()
+        if self.is_ensemble:
+            return cut_box(_as_models(self.files), box)
         options = source.model_dump(include=_READER_KEYS, exclude_none=True)
         if len(season := options.get("season", ())) == 1:
             options["season"] = season[0]
@@ -72,6 +82,7 @@ class Record:
         if not (source.url and source.grib_level):
             level = levels[0] if len(levels) == 1 else levels or None
             data = open_data(self.files, level=level, **options)
+            data = _chosen_models(data, source.models) if source.models else data
         elif len(levels) > 1:
             data = xr.concat([open_data(f, **options) for f in self.files], "level", join="outer")
             data = data.assign_coords(level=list(levels)).transpose("time", ...)
@@ -155,6 +166,28 @@ class Record:
         }
 
 
+def _chosen_models(data: xr.DataArray, wanted: tuple[str, ...]) -> xr.DataArray:
+    if "model" not in data.dims:
+        raise GridcastError("It has no model axis to choose from. Remove models.")
+    names = [str(name).lower() for name in data["model"].to_numpy()]
+    if unknown := [name for name in wanted if name.lower() not in names]:
+        raise GridcastError(f"It has no model '{unknown[0]}'. {suggest(unknown[0], names)}")
+    return data.isel(model=np.isin(names, [name.lower() for name in wanted]))
+
+
+def _as_models(files: list[Path]) -> xr.DataArray:
+    """Each model's cached runs as one array, on the first model's grid."""
+    first, *others = (xr.load_dataarray(file, engine="netcdf4") for file in files)
+    grid = {axis: first[axis] for axis in ("lat", "lon")}
+    alike = [
+        one if all(one[axis].equals(grid[axis]) for axis in grid) else one.interp(grid)
+        for one in others
+    ]
+    models = xr.concat([first, *alike], "model", join="outer", combine_attrs="drop")
+    names = [file.stem for file in files]
+    return models.assign_coords(model=names).assign_attrs(units=first.attrs["units"])
+
+
 def find_records(study: Study) -> dict[str, Record]:
     """Every source by its key, checked as far as it can be without a download."""
     sources = {f"observations.{name}": one for name, one in study.observations.sources.items()}
@@ -163,7 +196,8 @@ def find_records(study: Study) -> dict[str, Record]:
 
     def add(key: str, source: Source) -> Entry:
         with at(study, key):
-            entry = _with_catalog(source, catalog() if source.source else {})
+            kinds = ("series", "runs") if isinstance(source, PredictorSource) else ("series",)
+            entry = _with_catalog(source, catalog() if source.source else {}, kinds)
             record = records[key] = Record(key, entry, _useful_months(study, key, entry))
             if entry.url:
                 _check_request(entry, record.wanted)
@@ -183,12 +217,12 @@ def find_records(study: Study) -> dict[str, Record]:
     return records
 
 
-def _with_catalog(source: Source, catalog: dict[str, Entry]) -> Entry:
+def _with_catalog(source: Source, catalog: dict[str, Entry], kinds: tuple[str, ...]) -> Entry:
     keys = {key: getattr(source, key) for key in source.model_fields_set}
     if not source.source:
         title = ", ".join(path.name for path in source.path or ())
         return Entry.model_construct(title=title, licence="", citation="", **keys)
-    entry = find_entry(catalog, source.source).model_copy(update=keys)
+    entry = find_entry(catalog, source.source, *kinds).model_copy(update=keys)
     return entry.model_copy(update={"url": None}) if entry.path else entry
 
 
@@ -206,6 +240,9 @@ def _check_request(entry: Entry, months: range) -> None:
         raise GridcastError(
             f"'{entry.source}' has none of observations.years. Change the years or the source."
         )
+    for model in (entry.models or ()) if entry.cds_dataset else ():
+        if not re.fullmatch(r"\w+-\d+", model):
+            raise GridcastError(f"Write '{model}' as a centre and its system, such as 'ecmwf-51'.")
     if entry.levels and not entry.level:
         raise GridcastError(
             f"'{entry.source}' has pressure levels. Add one or several, such as level = 850."

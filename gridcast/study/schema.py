@@ -19,9 +19,10 @@ from gridcast.study.values import (
     Line,
     Listed,
     Lower,
+    ModelName,
     Month,
-    NameOrFile,
     Number,
+    Outline,
     Several,
     Text,
     Whole,
@@ -91,6 +92,7 @@ class Observed(Source):
 class PredictorSource(Source):
     delay: Annotated[Whole, Field(ge=0, le=24)] | None = None
     windows: Several[Annotated[Count, Field(le=24)]] = (1, 3, 6)
+    models: Several[ModelName] | None = None
     mean: bool = False
     minus: Box | None = None
     compute: Annotated[OceanIndex, one_of(get_args(OceanIndex))] | None = None
@@ -110,8 +112,15 @@ class PredictorSource(Source):
 class Zones(Table):
     shorthand = "path"
 
-    path: File
+    path: File | None = None
+    source: Lower | None = None
     name: str | None = None
+
+    @model_validator(mode="after")
+    def _located(self) -> Self:
+        if bool(self.path) == bool(self.source):
+            raise GridcastError('Give either a path or a source, such as source = "geoboundaries".')
+        return self
 
 
 class Weights(Table):
@@ -122,7 +131,7 @@ class Weights(Table):
 
 
 class Region(Section):
-    boundary: NameOrFile | None = None
+    boundary: Outline | None = None
     zones: Zones | None = None
     box: Box | None = None
     weights: Weights | None = None

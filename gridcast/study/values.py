@@ -156,7 +156,28 @@ def _name_or_file(value: Any, info: ValidationInfo) -> str | Path:
     return str(value).strip().lower() if is_name else path
 
 
-NameOrFile = Annotated[str | Path, PlainValidator(_name_or_file), PlainSerializer(str)]
+def _outline(value: Any, info: ValidationInfo) -> str | Path | tuple[str, ...]:
+    parts = _distinct(tuple(_name_or_file(one, info) for one in _some(tuple(_listed(value)))))
+    if len(parts) > 1 and any(isinstance(part, Path) for part in parts):
+        raise GridcastError("A list holds countries only. Put several polygons in one file.")
+    return parts if len(parts) > 1 else parts[0]
+
+
+Outline = Annotated[str | Path | tuple[str, ...], PlainValidator(_outline), PlainSerializer(str)]
+"""A country, several countries, or a file of polygons."""
+
+MODEL_NAME = r"[A-Za-z0-9][\w.-]{0,60}"
+
+
+def _model_name(name: str) -> str:
+    if not re.fullmatch(MODEL_NAME, name):
+        raise GridcastError(
+            f"'{name}' is no model's name. Write one such as 'CFSv2' or 'ecmwf-51'."
+        )
+    return name
+
+
+ModelName = Annotated[str, AfterValidator(_model_name)]
 
 
 def _categories(value: Any) -> Categories:

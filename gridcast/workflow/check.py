@@ -58,6 +58,8 @@ def _describe_record(record: Record) -> str:
     step = "monthly"
     if record.is_dynamical:
         step = f"model forecasts at leads {', '.join(map(str, values['lead'].to_numpy()))}"
+        if "model" in values.dims:
+            step += f" from {', '.join(map(str, values['model'].to_numpy()))}"
     elif record.is_yearly:
         step = "one value a year"
     space = "one series"
@@ -114,7 +116,7 @@ def describe_downloads(records: Iterable[Record]) -> Facts:
         if files := uncached(record):
             source = record.source
             whole = source.size_mb or 0
-            if "{" in (source.url or "") and source.first:
+            if "{" in (source.url or "") and source.first and not record.is_ensemble:
                 whole *= len(record.wanted) / ((source.last or this_month()) - source.first + 1)
             each = whole / (len(whole_files(record)) or 1)
             sizes |= dict.fromkeys(files, each)
@@ -132,6 +134,8 @@ def size_in_words(megabytes: float | None) -> str:
 
 
 def period(entry: Entry) -> str:
+    if entry.kind in ("map", "zones"):
+        return ""
     first = month_label(entry.first) if entry.first else "?"
     return f"{first} to {month_label(entry.last) if entry.last else 'now'}"
 
@@ -154,6 +158,7 @@ def describe_entry(name: str, entry: Entry) -> Facts:
         "Variable": entry.variable,
         "Units": entry.units,
         "Levels (hPa)": ", ".join(f"{level:g}" for level in entry.levels),
+        "Models": ", ".join(entry.known_models),
         "Period": period(entry),
         "Successor": entry.successor,
         "Download": download(entry),

@@ -28,11 +28,13 @@ from gridcast.io.fingerprint import fingerprint
 from gridcast.seasons import Season
 from gridcast.sources import freshness
 from gridcast.sources.download import Downloader
-from gridcast.sources.fetch import fetch_all
+from gridcast.sources.fetch import check_extras, fetch_all
+from gridcast.sources.geography import fetch_zones, zones_source
 from gridcast.sources.predictors import Predictors
 from gridcast.sources.records import Record, find_records
 from gridcast.study.schema import Study, at
 from gridcast.workflow.observed import Observed, load_observed
+from gridcast.workflow.observed_cells import surroundings
 
 log = logging.getLogger(__name__)
 
@@ -69,27 +71,60 @@ def load_inputs(study: Study, offline: bool = False, stage: Stage = "forecast") 
     The "index" stage opens no predictor. For "hindcast", a predictor that has ended moves the
     default issue month back; for "forecast" it is an error.
     """
-    sources = find_records(study)
-    if stage == "index":
-        sources = {key: one for key, one in sources.items() if key.startswith("observations")}
-    other_files = _other_files(study)
-    boundary, zones = _shapes(study)
-    outside = [sources.pop(key) for key in list(sources) if key.startswith("predictors")]
     with Downloader(offline) as downloader:
-        fetch_all(study, sources.values(), downloader)
-        outline = box_around(boundary.geometry) if boundary else None
-        observed = load_observed(study, sources, outline)
-        seasons = _seasons(study, observed)
-        opened = Predictors(study, downloader, (observed.first, observed.last))
-        for record in outside:
+        return _load(study, downloader, stage)
+
+
+def fetch_inputs(study: Study) -> list[Path]:
+    """Download or refresh all that can be had, and give the files; then report any failure."""
+    records = list(find_records(study).values())
+    ensembles = [record for record in records if record.is_ensemble]
+    with Downloader(refresh=True) as downloader:
+        if not downloader.offline:
+            check_extras(study, records)
+        files = _shapes(study, downloader)[2]
+        try:
+            fetch_all(study, [one for one in records if not one.is_ensemble], downloader)
+        finally:
+            if ensembles:  # their start month and window follow from the other sources
+                downloader.refresh = False
+                lenient = study.forecast.model_copy(update={"skip_unavailable": True})
+                inputs = _load(study.model_copy(update={"forecast": lenient}), downloader)
+                records = [*(one for one in records if not one.is_ensemble), *inputs.records]
+    fetched = {record.key: record for record in records}
+    for key in (record.key for record in ensembles):
+        with at(study, key):
+            if key not in fetched or fetched[key].failure:
+                raise GridcastError("Not all of it could be fetched. The rest is up to date.")
+    return list({*files, *(file for one in records if one.source.url for file in one.files)})
+
+
+def _load(study: Study, downloader: Downloader, stage: Stage = "forecast") -> Inputs:
+    found = find_records(study)
+    sources = {key: one for key, one in found.items() if key.startswith("observations")}
+    outside = [one for key, one in found.items() if key not in sources and stage != "index"]
+    other_files = _other_files(study)
+    if not downloader.offline:
+        check_extras(study, [*sources.values(), *outside])
+    boundary, zones, zone_files, zone_credits = _shapes(study, downloader)
+    other_files |= {"region.zones": zone_files} if zone_files else {}
+    fetch_all(study, sources.values(), downloader)
+    observed = load_observed(study, sources, box_around(boundary.geometry) if boundary else None)
+    seasons = _seasons(study, observed)
+    opened = Predictors(study, downloader, (observed.first, observed.last))
+    for record in outside:
+        if not record.is_ensemble:
             opened.add(record)
-        issue = _issue(study, observed, seasons, list(opened.records.values()), stage)
+    ensembles = [record for record in outside if record.is_ensemble]
+    issue = _issue(study, observed, seasons, [*opened.records.values(), *ensembles], stage)
+    for record in ensembles:
+        opened.add_ensemble(record, issue, surroundings(observed.data))
     leads = _leads(study, observed, seasons, issue)
     predictors = opened.at_issue(issue, seasons, leads)
 
     notes = [*downloader.notes, *observed.notes, *opened.notes]
     used = [*observed.records, *opened.records.values()]
-    for note in notes:
+    for note in dict.fromkeys(notes):
         log.warning("%s", note)
     files = {one.key: one.files for one in (*sources.values(), *used)} | other_files
     return Inputs(
@@ -103,7 +138,7 @@ def load_inputs(study: Study, offline: bool = False, stage: Stage = "forecast") 
         boundary,
         zones,
         list(dict.fromkeys([*notes, *(note for record in used for note in record.notes)])),
-        [record.credit() for record in used if record.use is not None],
+        [record.credit() for record in used if record.use is not None] + zone_credits,
         {key: fingerprint(paths) for key, paths in files.items()},
         used,
     )
@@ -131,14 +166,20 @@ def _other_files(study: Study) -> dict[str, list[Path]]:
     return files
 
 
-def _shapes(study: Study) -> tuple[Boundary | None, Zones | None]:
+def _shapes(
+    study: Study, downloader: Downloader
+) -> tuple[Boundary | None, Zones | None, list[Path], list[dict[str, Any]]]:
+    """The boundary and the zones, with the files and the credit of zones from the catalog."""
     region = study.region
     with at(study, "region.boundary"):
         boundary = load_boundary(region.boundary) if region.boundary else None
-    if not region.zones:
-        return boundary, default_zones(boundary)
     with at(study, "region.zones"):
-        return boundary, load_zones(region.zones.path, region.zones.name)
+        if source := zones_source(study):
+            zones, files, credit = fetch_zones(study, boundary, source, downloader)
+            return boundary, zones, files, [credit]
+        if region.zones and region.zones.path:
+            return boundary, load_zones(region.zones.path, region.zones.name), [], []
+    return boundary, default_zones(boundary), [], []
 
 
 def _seasons(study: Study, observed: Observed) -> tuple[Season, ...]:

@@ -152,7 +152,16 @@ def _holds_grid(values: xr.DataArray, like: xr.DataArray) -> bool:
     return True
 
 
-def _extent(values: xr.DataArray) -> Box | None:
+def surroundings(values: xr.Dataset) -> Box | None:
+    """5 to 10 degrees around the cells, on round numbers so that one more gauge moves no edge."""
+    if not (box := _extent(values)):
+        return None
+    west, south = np.floor(np.array(box)[::2] / 5) * 5
+    east, north = np.ceil(np.array(box)[1::2] / 5) * 5
+    return _padded((west, east, south, north), 5, 5)
+
+
+def _extent(values: xr.DataArray | xr.Dataset) -> Box | None:
     if "lat" not in values.coords or "lon" not in values.coords:
         return None
     box = [

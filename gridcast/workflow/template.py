@@ -3,10 +3,11 @@
 import json
 import math
 import os
+from collections.abc import Sequence
 from pathlib import Path
 
 from gridcast.errors import GridcastError
-from gridcast.grid.shapes import box_around, load_boundary
+from gridcast.grid.shapes import box_around, default_zones, load_boundary
 from gridcast.io.atomic import atomic
 from gridcast.study.load import ready_studies
 from gridcast.study.schema import Region
@@ -22,7 +23,8 @@ title = {title}
 
 [region]
 {region}
-# zones = {{ path = "districts.geojson", name = "DISTRICT" }}
+{zones}zones = {{ source = "geoboundaries" }}  # districts; "geoboundaries-adm1" gives provinces
+# zones = {{ path = "districts.geojson", name = "DISTRICT" }}  # or your own
 # weights = {{ path = "cropland.tif" }}  # count cropland or people in place of land
 
 [observations]
@@ -48,6 +50,7 @@ calibration = [1991, 2020]  # the years that define normal
 
 [predictors]
 # Boxes are [west, east, south, north], and levels are in hPa.
+nmme = {{ source = "nmme-prate" }}  # the rain forecast by every current NMME model
 humidity = {{ source = "core-spfh", level = 850, box = {domain} }}
 temperature = {{ source = "core-tmp", level = 850, box = {domain} }}
 eastward_wind = {{ source = "core-ugrd", level = 850, box = {domain} }}
@@ -57,6 +60,7 @@ sst = {{ source = "ersst", box = [0, 360, -30, 30] }}
 nino34 = {{ source = "nino34" }}
 dipole = {{ source = "dmi" }}
 west_pacific_gradient = {{ source = "wpg" }}
+# soil = {{ source = "cpc-soil", box = {domain} }}
 # nao = {{ source = "nao", delay = 1 }}  # arrives a month late; hindcasts honour that too
 
 [selection]
@@ -65,6 +69,7 @@ candidates = 60  # left after screening
 keep = 6
 
 [forecast]
+skip_unavailable = true  # go without a predictor that is unreachable or too late, and say so
 # models = ["svm", "ann", "knn"]  # default: all; the baselines always run
 # issue = "2020-10"  # the last month that may be used; default: the last month observed
 
@@ -80,31 +85,35 @@ scheme = "blocks"  # or "forward", which trains on earlier years only
 
 
 def write_template(
-    path: Path, region: str | None = None, box: tuple[float, float, float, float] | None = None
+    path: Path, regions: Sequence[str] = (), box: tuple[float, float, float, float] | None = None
 ) -> None:
-    """Write a study for a country, a polygon file or a box. An existing file is left alone."""
+    """Write a study for countries, a polygon file or a box. An existing file is left alone."""
     if path.exists():
         raise GridcastError(f"{path} exists already. Name another file with --out.")
-    if not region and not box:
+    if not regions and not box:
         raise GridcastError(
             "Name a country, as in `gridcast init kenya`, or give --box WEST EAST SOUTH NORTH."
         )
-    if region and "-" in region and not box and (ready := ready_studies().get(region.lower())):
+    name = " ".join(regions).lower()
+    if "-" in name and not box and (ready := ready_studies().get(name)):
         text = ready.read_text(encoding="utf-8")
     else:
-        text = _filled(path, region, box)
+        text = _filled(path, regions, box)
     with atomic(path) as partial:
         partial.write_text(text, encoding="utf-8")
 
 
-def _filled(path: Path, region: str | None, box: tuple[float, ...] | None) -> str:
-    lines, name = [], ""
-    if region:
-        boundary = load_boundary(region)
-        name = written = boundary.name
-        if Path(region).is_file():
-            written = Path(os.path.relpath(region, path.parent)).as_posix()
-        lines.append(f"boundary = {_quoted(written)}  # a country, or a file of polygons")
+def _filled(path: Path, regions: Sequence[str], box: tuple[float, ...] | None) -> str:
+    lines, name, by_district = [], "", False
+    if regions:
+        boundary = load_boundary(regions[0] if len(regions) == 1 else regions)
+        name, by_district = boundary.name, bool(boundary.countries) and not default_zones(boundary)
+        written = _quoted(name)
+        if len(regions) > 1:
+            written = f"[{', '.join(_quoted(load_boundary([one]).name) for one in regions)}]"
+        elif Path(regions[0]).is_file():
+            written = _quoted(Path(os.path.relpath(regions[0], path.parent)).as_posix())
+        lines.append(f"boundary = {written}  # a country, a list of them, or a file of polygons")
     if box:
         Region.checked({"box": box}, Path("--box"))
         lines.append(f"box = {list(box)}  # west, east, south, north")
@@ -123,6 +132,7 @@ def _filled(path: Path, region: str | None, box: tuple[float, ...] | None) -> st
         region="\n".join(lines),
         seasons=("rabi", "kharif") if name in _RABI_AND_KHARIF else ("nov-apr", "may-oct"),
         domain=domain,
+        zones="" if by_district else "# ",
     )
 
 

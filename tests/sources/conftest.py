@@ -1,3 +1,4 @@
+import datetime
 from types import SimpleNamespace
 
 import numpy as np
@@ -16,6 +17,9 @@ def own_settings(monkeypatch, tmp_path):
     monkeypatch.setenv("GRIDCAST_OFFLINE", "1")
     monkeypatch.setenv("GRIDCAST_CACHE", str(tmp_path / "cache"))
     monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "config"))
+    monkeypatch.setenv("CDSAPI_RC", str(tmp_path / "cdsapirc"))
+    monkeypatch.delenv("CDSAPI_URL", raising=False)
+    monkeypatch.delenv("CDSAPI_KEY", raising=False)
     monkeypatch.delenv("GRIDCAST_CATALOGS", raising=False)
 
 
@@ -30,6 +34,20 @@ def server(own_settings, monkeypatch):
     monkeypatch.setattr("urllib3.util.retry.time", SimpleNamespace(sleep=server.pauses.append))
     yield server
     server.stop()
+
+
+@pytest.fixture
+def set_month(monkeypatch):
+    """Sets today's month, and makes every growing file due for a new look."""
+
+    def set_month(label):
+        today = datetime.datetime.strptime(label, "%Y-%m")
+        clock = SimpleNamespace(datetime=SimpleNamespace(now=lambda zone: today), UTC=None)
+        monkeypatch.setattr("gridcast.conventions.datetime", clock)
+        monkeypatch.setattr("gridcast.sources.download.RECHECK_SECONDS", 0)
+        return parse_month(label)
+
+    return set_month
 
 
 @pytest.fixture

@@ -1,10 +1,11 @@
 """A server on loopback, and small synthetic files in the providers' layouts for it to serve."""
 
+import calendar
 import gzip
 import re
 import threading
 import zlib
-from collections import defaultdict
+from collections import Counter, defaultdict
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import eccodes
@@ -24,6 +25,9 @@ class Handler(BaseHTTPRequestHandler):
 
     def do_GET(self):
         url = "https:/" + self.path
+        if url.split("/")[2] in self.server.dead:
+            self.close_connection = True
+            return None
         faults, body = self.server.faults[url], self.server.files.get(url)
         fault = faults.pop(0) if faults else None
         if isinstance(fault, int) or body is None:
@@ -43,6 +47,8 @@ class Handler(BaseHTTPRequestHandler):
     def send(self, url, status, body, headers, cut=False):
         sent = body[: len(body) // 2] if cut else body
         self.server.log.append((url, status, len(sent)))
+        if status in (200, 206) and not url.endswith("/"):
+            self.server.sent[url, zlib.crc32(sent)] += 1
         self.send_response(status)
         for name, value in (headers | {"Content-Length": len(body)}).items():
             self.send_header(name, str(value))
@@ -58,7 +64,7 @@ class Server(ThreadingHTTPServer):
     """Serves `files` by their providers' addresses, after each address's `faults`.
 
     A fault is an HTTP status, "cut" (half the body), "page" (HTML with status 200) or "plain"
-    (ranges and conditions are ignored).
+    (ranges and conditions are ignored). Hosts in `dead` hang up without a word.
     """
 
     block_on_close = False
@@ -66,6 +72,7 @@ class Server(ThreadingHTTPServer):
     def __init__(self):
         super().__init__(("127.0.0.1", 0), Handler)
         self.files, self.faults, self.log = {}, defaultdict(list), []
+        self.dead, self.sent = set(), Counter()
         self.address = f"http://127.0.0.1:{self.server_port}"
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
 
@@ -143,31 +150,74 @@ class Core:
         return {f"{stem}.grb": content, f"{stem}.idx": index.encode()}
 
 
+CPC = "https://ftp.cpc.ncep.noaa.gov/International/nmme/netcdf"
+GLOBE = np.arange(90.0, -91, -5), np.arange(0.0, 360, 5)
+
+
+def nmme_file(start, values, units="mm/s"):
+    """An ensemble mean as CPC writes it: its start is on an axis that the values do not have."""
+    months = {"units": "months since 1960-01-01 12:00:00"}
+    first = start - 1960 * 12
+    coords = {
+        "target": ("target", np.arange(first, first + len(values), dtype="f4"), months),
+        "lat": ("lat", GLOBE[0].astype("f4"), {"units": "degrees_north"}),
+        "lon": ("lon", GLOBE[1].astype("f4"), {"units": "degrees_east"}),
+        "initial_time": ("initial_time", np.array([first], "f4"), months),
+    }
+    fcst = (("target", "lat", "lon"), values.astype("f4"), {"units": units})
+    return bytes(xr.Dataset({"fcst": fcst}, coords).to_netcdf(engine="scipy"))
+
+
+def nmme_url(release, model, year, variable="prate"):
+    month = release % 12 + 1
+    folder = f"{calendar.month_abbr[month].lower()}{release // 12}ic"
+    return f"{CPC}/{folder}/{model}/{model}.{variable}.{year}{month:02d}.ENSMEAN.fcst.nc"
+
+
+def nmme_release(release, models, variable="prate", units="mm/s", level=3e-5):
+    """One month's folder and its listing. `models` gives the years that each model has."""
+    files = {}
+    for model, years in models.items():
+        for year in years:
+            random = np.random.default_rng([*model.encode(), year, release % 12])
+            values = level * random.uniform(0.9, 1.1, (9, *map(len, GLOBE)))
+            start = year * 12 + release % 12
+            files[nmme_url(release, model, year, variable)] = nmme_file(start, values, units)
+    links = "".join(f'<a href="{name}/">{name}/</a>\n' for name in ("/International", *models))
+    folder = nmme_url(release, "\0", 0).partition("\0")[0]
+    return files | {folder: f'<html><a href="?C=N;O=D">Name</a>\n{links}</html>'.encode()}
+
+
 def _land(step):
     return np.arange(20 + step / 2, 42, step), np.arange(56 + step / 2, 82, step)
 
 
-def _sst(climate):
+def _sst(climate, out=slice(None)):
     lat, lon = np.arange(-30.0, 31, 10), np.arange(0.0, 360, 10)
     values = climate.sea_surface(lat, np.minimum(lon, 290))
-    return psl_file("sst", "degC", values, climate.months, lat, lon)
+    return psl_file("sst", "degC", values[out], climate.months[out], lat, lon)
 
 
-def live_files(core_first):
-    """What `pakistan` reads. The fine rain ends in 2012 and the next in 2020, and CORe is late."""
+def live_files(now):
+    """What `pakistan` reads from PSL in month `now`. The finer rains end in 2012 and 2020."""
     catalog, months = load_catalog(), np.arange(month_number(1988, 1), this_month())
-    climate = SyntheticClimate(months, 1)
+    climate, out = SyntheticClimate(months, 1), months < now
     days = xr.DataArray(month_stamps(months)).dt.days_in_month.to_numpy()[:, None, None]
-    files = {catalog["ersst"].url: _sst(climate)}
+    files = {catalog["ersst"].url: _sst(climate, out)}
     for name, step, end in (("precl", 3, 2012), ("precl-1deg", 4, 2020), ("precl-coarse", 5, 9999)):
         rain = climate.rain(*_land(step)) / days
         rain[months // 12 > end] = np.nan  # the time axis runs on
-        files[catalog[name].url] = psl_file("precip", "mm/day", rain, months, *_land(step))
+        known = out & (months // 12 <= end + 3)
+        content = psl_file("precip", "mm/day", rain[known], months[known], *_land(step))
+        files[catalog[name].url] = content
     heat = climate.temperature(*_land(3)) + 273.15
-    files[catalog["ghcn-cams"].url] = psl_file("air", "degK", heat, months, *_land(3))
+    files[catalog["ghcn-cams"].url] = psl_file("air", "degK", heat[out], months[out], *_land(3))
+    return files
 
-    core = Core()
-    recent = SyntheticClimate(np.arange(core_first, months[-1]), 1)
+
+def core_files(first, last):
+    core, files = Core(), {}
+    recent = SyntheticClimate(np.arange(first, last + 1), 1)
     air = recent.atmosphere(core.lat.clip(-40, 60), np.minimum(core.lon, 290))
     for step, month in enumerate(recent.months):
         humidity, heat, east, north, pressure = (field[step] for field in air.values())

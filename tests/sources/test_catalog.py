@@ -24,7 +24,8 @@ def own_catalog(tmp_path):
 def test_shipped_entries_are_complete():
     catalog = load_catalog()
     for name, entry in catalog.items():
-        assert entry.first and entry.read_against and not entry.tried_live, name
+        assert entry.first or entry.kind in ("map", "zones"), name
+        assert entry.read_against and not entry.tried_live, name
         assert not entry.url or (entry.size_mb and entry.url.startswith("https://")), name
         assert entry.successor in (None, *catalog), name
         for word, quantity in (("rain", "precipitation"), ("temperature", "temperature")):
@@ -98,7 +99,7 @@ def test_a_sequel_that_cannot_be_fetched_is_left_out(server, write, load):
         ("dmi-psl", "predictors/indices/dmi.had.long.csv", -2, 2),
         ("soi", "predictors/indices/soi.data", -7, 7),
         ("nao", "predictors/indices/nao.data", -4, 4),
-        ("pdo", "predictors/indices/ersst.v5.pdo.dat", -5, 5),
+        ("pdo-v5", "predictors/indices/ersst.v5.pdo.dat", -5, 5),
         ("ncep-r1-slp", "predictors/ncep_slp_indopacific_1963-2024.nc", 950, 1060),
         ("cru-tmp", "formats/cru/cru_ts4.04.1901.2019.tmp.dat.nc", -60, 45),
     ],

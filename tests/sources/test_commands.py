@@ -1,13 +1,19 @@
+import sys
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
 
 from gridcast.cli import main
+from gridcast.io.cache import cache_folder
 from gridcast.seasons import DEFAULT_SEASONS
+from gridcast.sources.catalog import load_catalog
 from gridcast.sources.records import find_records
 from gridcast.study.load import load_study
 from gridcast.workflow.gauges import compare_gauges
+from tests.sources.providers import nmme_url
 
 
 @pytest.fixture
@@ -25,6 +31,7 @@ def run(capsys, monkeypatch, tmp_path):
     "arguments, lon, lat",
     [
         (["Kenya"], 37, 0),
+        (["kenya", "SOM", "ethiopia"], 42, 5),
         (["fiji"], 178, -17),
         (["russia"], 100, 60),
         (["Ivory Coast"], -5, 7),
@@ -64,7 +71,53 @@ def test_catalog_lists_and_describes(run):
 
 def test_check_downloads_nothing(run, server):
     shown = run("check", "pakistan")
-    assert "In all about 1.7 GB" in shown and "gridcast fetch pakistan" in shown
+    assert "In all about 2.3 GB" in shown and "gridcast fetch pakistan" in shown
+    assert server.log == []
+
+
+def test_check_live_finds_a_moved_file_with_a_few_bytes(run, server, set_month):
+    now = set_month("2026-07")
+    run("init", "kenya")
+    assert "answers" not in run("check", "study.toml", "--live", status=2)
+    asked = {url for url, *_ in server.log}
+    assert {url.split("/")[2] for url in asked} == {
+        "downloads.psl.noaa.gov",
+        "storage.googleapis.com",
+        "ftp.cpc.ncep.noaa.gov",
+        "www.geoboundaries.org",
+    }
+    assert nmme_url(now - 1, "CFSv2", 1991) in asked
+    server.files = {url: b"DATA" * 100_000 for url in asked if "NCAR_CESM1" not in url}
+    server.log.clear()
+    assert "Every source answers" in run("check", "study.toml", "--live")
+    assert len(server.log) == len(asked) and max(size for *_, size in server.log) <= 256
+
+    catalog = load_catalog()
+    del server.files[catalog["ghcn-cams"].url]
+    server.faults[catalog["ersst"].url] = ["page"]
+    server.dead.add("www.geoboundaries.org")
+    shown = run("check", "study.toml", "--live", status=2)
+    assert "observations.temperature HTTP 404" in shown
+    assert "predictors.sst the server sent a web page" in shown
+    assert "region.zones the server does not answer" in shown
+    assert "observations.precipitation answers, 0.4 MB" in shown
+    assert server.pauses == [] and not cache_folder().exists()
+
+
+def test_check_live_respects_offline(run):
+    assert "GRIDCAST_OFFLINE is set" in run("check", "pakistan", "--live", status=2)
+
+
+@pytest.mark.parametrize("command", [["fetch"], ["run", "--out", "out"]])
+def test_a_missing_extra_is_reported_before_any_download(run, server, monkeypatch, command):
+    monkeypatch.setitem(sys.modules, "eccodes", None)
+    assert "'grib' extra" in run(command[0], "pakistan", *command[1:], status=2)
+    pd.DataFrame({"date": ["2000-01"], "soi": [1]}).to_excel("soi.xlsx")
+    monkeypatch.setitem(sys.modules, "openpyxl", None)
+    Path("study.toml").write_text(
+        '[observations]\nprecipitation.source = "precl"\n[predictors]\nsoi = "soi.xlsx"'
+    )
+    assert "'excel' extra" in run(command[0], "study.toml", *command[1:], status=2)
     assert server.log == []
 
 

@@ -1,4 +1,5 @@
 import gzip
+import re
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -227,7 +228,47 @@ def test_an_interrupted_archive_keeps_its_months(server, core):
         gather(tmp)
     server.log.clear()
     assert len(gather(tmp)) == 4
-    assert len(server.log) == 2
+    assert [url for url, *_ in server.log] == [tmp.address(MONTHS[3])]
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda index: index[:60],
+        lambda index: index[: index.index(b" max(") + 2],
+        lambda index: b"",
+        lambda index: index.replace(b"missing=0", b"missing=200"),
+        lambda index: re.sub(rb"(?m)^(3:\d+)", rb"\g<1>7", index),
+    ],
+    ids=["cut", "cut in a maximum's line", "empty", "partial mean", "wrong offset"],
+)
+def test_a_damaged_index_is_an_absent_month_until_it_is_repaired(server, core, damage):
+    tmp = field("TMP")
+    index = tmp.address(MONTHS[1]).replace(".grb", ".idx")
+    whole, server.files[index] = server.files[index], damage(server.files[index])
+    assert list(month_numbers(gather(tmp).time)) == [MONTHS[0], *MONTHS[2:]]
+    assert len(server.log) <= 8 and server.pauses == []
+    server.files[index] = whole
+    data = gather(tmp, refresh=True)
+    np.testing.assert_allclose(data.mean(["lat", "lon"]), [200, 201, 202, 203], atol=0.01)
+
+
+def test_a_month_that_keeps_failing_holds_back_no_later_one(server, core, monkeypatch):
+    tmp = field("TMP")
+    gather(tmp, MONTHS[:1])
+    monkeypatch.setattr(download, "RECHECK_SECONDS", 0)
+    server.faults[tmp.address(MONTHS[1])] = [500] * 20
+    assert list(month_numbers(gather(tmp).time)) == [MONTHS[0], *MONTHS[2:]]
+
+
+def test_a_failing_host_is_waited_for_once(server):
+    urls = [f"{URL}{number}" for number in range(3)]
+    server.faults |= {url: [503] * 20 for url in urls}
+    with Downloader() as downloader:
+        for url in [*urls, *urls]:
+            with pytest.raises(GridcastError, match="503"):
+                downloader.file(url)
+    assert len(server.log) == 7 + 2 + 2
 
 
 def test_a_cached_archive_does_not_wait_for_a_failing_server(server, core, monkeypatch):

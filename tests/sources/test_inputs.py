@@ -140,7 +140,7 @@ def test_a_study_may_go_without_a_predictor_that_is_too_late(write, load):
     write("soi", last="2022-07", lat=None, units="1")
     inputs = load(SOI + "[forecast]\nskip_unavailable = true")
     assert (inputs.predictors, len(inputs.credits)) == ({}, 1)
-    assert "'soi' (soi.nc) has not reached October 2022" in inputs.notes[0]
+    assert "'soi' (soi.nc) cannot serve October 2022's issue" in inputs.notes[0]
 
 
 def test_a_predictor_that_has_ended_stops_only_a_later_forecast(write, load):
