@@ -5,7 +5,7 @@ import logging
 import os
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -38,7 +38,7 @@ class Boundary:
     geometry: Geometry
     name: str
     source: str
-    countries: tuple[str, ...] = ()
+    countries: tuple[str, ...] = field(default=(), compare=False)
     """The ISO codes of the countries that it was named by."""
 
 
@@ -73,7 +73,7 @@ def load_zones(path: str | Path, name_field: str | None = None, merge: bool = Tr
     """Zones from a GeoJSON file, shapefile or GeoPackage. `merge` joins features of one name."""
     path = Path(path)
     geometries, records = _read_polygons(path)
-    fields = {field.casefold(): field for record in records for field in record}
+    fields = {key.casefold(): key for record in records for key in record}
     wanted = name_field or "name"
     if wanted.casefold() not in fields:
         raise GridcastError(

@@ -104,7 +104,9 @@ def test_two_centres_become_one_predictor_and_are_asked_once(store, load):
     inputs = load(STUDY)
     runs = inputs.predictors["c3s"].values
     assert runs.dims == ("model", "issue", "lead", "lat", "lon")
-    assert inputs.credits[-1]["title"].endswith("(ecmwf-51, ukmo-604), run of May 2020, for kharif only")
+    assert inputs.credits[-1]["title"].endswith(
+        "(ecmwf-51, ukmo-604), run of May 2020, for kharif only"
+    )
     june = runs.sel(issue="2020-05-01", lead=1, lat=30, lon=70)
     np.testing.assert_allclose(june, 3e-8 * 1000 * 86400 * 30, rtol=1e-3)
     assert runs.sel(model="ukmo-604", issue="2018-05-01").isnull().all()
