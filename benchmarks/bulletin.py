@@ -24,8 +24,8 @@ from gridcast.demo.synthetic import write_demo
 from gridcast.grid.shapes import Zones, bundled, load_boundary, write_shapes
 from gridcast.grid.zones import zone_weights
 from gridcast.products.maps import plot_map
-from gridcast.products.results import Results
 from gridcast.products.style import DOTS_PER_INCH
+from gridcast.products.view import View
 
 PAKISTAN = load_boundary("pakistan")
 RESOLUTION = 0.24  # a little over the 1,437 cells of the national grid
@@ -97,7 +97,7 @@ def time_bulletin(zones: Zones, folder: Path) -> None:
     megabytes = (out / "bulletin.html").stat().st_size / 1e6
     recomputed = (out / "hindcast.nc").stat().st_mtime_ns != hindcast_written
     print(
-        f"gridcast bulletin, {Results(out).run['cells']:,} cells and {len(zones.names)} zones: "
+        f"gridcast bulletin, {View(out).facts['cells']:,} cells and {len(zones.names)} zones: "
         f"{seconds:.1f} s with start-up (limit 30), {megabytes:.1f} MB (limit 5)"
     )
     if recomputed or seconds > 30 or megabytes > 5:

@@ -37,6 +37,7 @@ from .products.plots import plot_models as plot_models
 from .products.plots import plot_reliability as plot_reliability
 from .products.plots import plot_roc as plot_roc
 from .products.plots import plot_skill_by_lead as plot_skill_by_lead
+from .results import Outcome as Outcome
 from .seasons import Season as Season
 from .series.forecast import forecast_series as forecast_series
 from .series.lags import best_subsets as best_subsets
@@ -49,6 +50,5 @@ from .series.plots import plot_violin as plot_violin
 from .verification.deterministic import deterministic_scores as deterministic_scores
 from .verification.verify import skill_table as skill_table
 from .verification.verify import verify as verify
-from .workflow.outcome import Outcome as Outcome
 from .workflow.reviewing import review as review
 from .workflow.run import run as run

@@ -1,7 +1,30 @@
 """The files that a run writes, and the reader of its folder."""
 
+import json
+import os
 from enum import StrEnum
-from typing import Self
+from html import escape
+from pathlib import Path
+from typing import Any, Self
+
+import pandas as pd
+import xarray as xr
+
+from gridcast.conventions import (
+    NORMAL,
+    WHOLE_REGION,
+    Categories,
+    month_in_words,
+    normal_shares,
+    parse_month,
+)
+from gridcast.errors import GridcastError, suggest
+from gridcast.io.text import read_result_table
+from gridcast.seasons import Season
+from gridcast.verification.verdict import VERDICTS, stored_verdicts
+
+FORMAT_VERSION = 1
+"""That of run.json."""
 
 
 class File(StrEnum):
@@ -47,3 +70,193 @@ FILES = tuple(File)
 
 ARCHIVE = "archive"
 """The folder of issued forecasts. It is not among `FILES`, since nothing in it is ever replaced."""
+
+
+class Results:
+    """The folder that a run wrote, or one issue of its archive.
+
+    What an earlier release stored is read in today's form. The files are never changed.
+    """
+
+    def __init__(self, folder: str | os.PathLike[str]) -> None:
+        if not (
+            isinstance(folder, str | os.PathLike) and Path(folder, File.RUN).expanduser().is_file()
+        ):
+            raise GridcastError(
+                f"{folder} holds no results: {File.RUN} is missing. Give the --out folder of a run."
+            )
+        self.folder = Path(folder).expanduser()
+        self._tables: dict[str, pd.DataFrame] = {}
+        try:
+            facts = json.loads(self.path(File.RUN).read_bytes())
+            if facts["format_version"] > FORMAT_VERSION:
+                raise GridcastError(f"{folder} was written by a later release. Upgrade gridcast.")
+            self.facts: dict[str, Any] = self._migrated(File.RUN, facts)
+            self.issue = parse_month(facts["issue"])
+            self.headline: str = facts["headline"]
+            self.categories = Categories(
+                *(tuple(facts["categories"][key]) for key in ("names", "limits"))
+            )
+            self.seasons = {
+                one["name"]: Season.between(one["name"], one["first"], one["last"])
+                for one in facts["seasons"]
+            }
+        except (json.JSONDecodeError, UnicodeError, KeyError, TypeError) as error:
+            raise GridcastError(
+                f"{self.folder / File.RUN} is damaged ({error}). Run the study again."
+            ) from error
+
+    def __fspath__(self) -> str:
+        return str(self.folder)
+
+    def holds(self, name: str) -> bool:
+        return (self.folder / name).exists()
+
+    def path(self, name: str) -> Path:
+        """The path of a file that must be there."""
+        if not self.holds(name):
+            known = [file for file in FILES if file.endswith(Path(name).suffix)]
+            fix = "`gridcast run` writes it." if name in FILES else suggest(name, known)
+            raise GridcastError(f"{self.folder / name} is missing. {fix}")
+        return self.folder / name
+
+    def open(self, name: str, cache: bool = True) -> xr.Dataset:
+        """One of the NetCDF files, such as "index", "hindcast" or "skill".
+
+        Without `cache`, values are read each time that they are used, and never kept.
+        """
+        name = f"{str(name).removesuffix('.nc')}.nc"
+        stored = xr.open_dataset(
+            self.path(name), engine="netcdf4", cache=cache, decode_timedelta=False
+        )
+        return self._migrated(name, stored)
+
+    def forecast(self, season: str) -> xr.Dataset:
+        """The maps of a season's forecast."""
+        files = {one["season"]: one["file"] for one in self.facts["forecasts"]}
+        if str(season) not in files:
+            fix = suggest(str(season), files) if files else "`gridcast forecast` makes one."
+            raise GridcastError(f"There is no forecast for '{season}'. {fix}")
+        with self.open(files[season]) as maps:
+            return maps.load()
+
+    def table(self, name: str, optional: bool = False) -> pd.DataFrame:
+        """One of the CSV files. An `optional` one is empty where the run has none."""
+        if optional and not self.holds(name):
+            return pd.DataFrame()
+        if name not in self._tables:
+            self._tables[name] = self._migrated(name, read_result_table(self.path(name)))
+        return self._tables[name]
+
+    @property
+    def area(self) -> pd.DataFrame:
+        return self.table(File.AREA)
+
+    @property
+    def skill(self) -> pd.DataFrame:
+        return self.table(File.SKILL_TABLE)
+
+    def _migrated(self, name: str, stored: Any) -> Any:
+        """A file's contents, with what release 0.1.0 did not store."""
+        if name == File.RUN:
+            stored.setdefault("index_to", stored["issue"])
+        elif name == File.SKILL and "skill_shown" not in stored:
+            stored.update(stored_verdicts(stored))
+        elif name == File.SKILL_TABLE and "skill_shown" not in stored:
+            with self.open(File.SKILL) as skill:
+                verdicts = skill[list(VERDICTS)].astype(bool).to_dataframe()
+            rows = pd.MultiIndex.from_frame(stored[verdicts.index.names])
+            return stored.join(verdicts.loc[rows].reset_index(drop=True))
+        elif Path(name).parent.name == File.FORECASTS and NORMAL not in stored.attrs:
+            stored.attrs[NORMAL] = self.categories.shares  # it took every index as standard normal
+        return stored
+
+
+def pick(table: pd.DataFrame, **wanted: object) -> pd.DataFrame:
+    """The rows whose columns have these values."""
+    for column, value in wanted.items():
+        table = table[table[column] == value]
+    return table
+
+
+class Outcome(Results):
+    """The results in a folder. Printing it gives the run's summary."""
+
+    def _heading(self) -> list[str]:
+        facts = self.facts
+        first, last = facts["calibration"]
+        index = f"{facts['index'].upper()} calibrated on {first}-{last}"
+        unlabelled = facts["synthetic"] and "synthetic" not in facts["title"].lower()
+        lines = [
+            facts["title"] + " (synthetic data)" * unlabelled,
+            f"{facts['cells']:,} cell{'s' * (facts['cells'] != 1)}; "
+            + ("a ready-made index" if facts["index"] == "index" else index)
+            + (f" (PET: {facts['pet_method']})" if facts["pet_method"] else "")
+            + f"; data to {month_in_words(self.issue)}.",
+        ]
+        if facts["index_to"] > facts["issue"]:
+            newest = month_in_words(parse_month(facts["index_to"]))
+            lines.append(f"The index alone has since been brought up to {newest}.")
+        for season, counts in facts["flags"].items():
+            if counts:
+                reasons = (f"{count} {name.replace('_', ' ')}" for name, count in counts.items())
+                lines.append(f"Flagged cells, {season}: {', '.join(reasons)}.")
+        return lines + [self._outlook(forecast) for forecast in facts["forecasts"]]
+
+    def _outlook(self, forecast: dict[str, Any]) -> str:
+        category, season = self.categories.names[1], forecast["season"]
+        rows = pick(self.area, kind="forecast", zone=WHOLE_REGION, season=season)
+        headline = pick(rows, model=self.headline, category=category).iloc[0]
+        with self.open(forecast["file"]) as maps:
+            normal = 100 * (1 - normal_shares(maps.attrs)[0])
+        name = f"{forecast['season']} {forecast['year']}, lead {forecast['lead']}"
+        name += " (a past season, not a current outlook)" * forecast["over"]
+        if pd.isna(headline["or_worse"]):
+            return f"{name}: no forecast, since every cell lacks an observed month."
+        return (
+            f"{name}: {category} drought or worse expected on {headline['or_worse']:.0f}% of the "
+            f"area (80% interval {headline['low']:.0f}-{headline['high']:.0f}%; "
+            f"normal {normal:.0f}%). {self._verdict(forecast)}"
+        )
+
+    def _verdict(self, forecast: dict[str, Any]) -> str:
+        if not self.holds(File.SKILL_TABLE):  # the archive keeps no scores
+            return ""
+        own = pick(
+            self.skill, model=self.headline, season=forecast["season"], lead=forecast["lead"]
+        )
+        return "Skill is shown." if own["skill_shown"].any() else "No skill is shown."
+
+    def _scores(self) -> tuple[str, pd.DataFrame] | None:
+        facts = self.facts
+        if "hindcast" not in facts["stages"] or not self.holds(File.SKILL_TABLE):
+            return None
+        table = self.skill.pivot_table("rpss", ["season", "lead"], "model")
+        table = table.sort_index(ascending=False)
+        first, last = facts["years"]
+        caption = f"Hindcast RPSS, {first}-{last}, {facts['scheme']} scheme (0 is no skill"
+        caption += "; the classifiers are uncalibrated)" if facts["raw"] else ")"
+        shown = table[facts["models"]].drop(columns="climatology").rename_axis(columns=None)
+        shown = shown.round(2) + 0.0
+        own = pick(self.skill, model=self.headline).set_index(["season", "lead"])
+        shown["skill shown"] = own["skill_shown"].map({True: "yes", False: "no"})
+        return caption, shown
+
+    def _files(self) -> str:
+        names = (
+            file + "/" * ("." not in file) for file in FILES if file.listed and self.holds(file)
+        )
+        return f"In {self.folder}: {', '.join(names)}"
+
+    def __repr__(self) -> str:
+        lines = self._heading()
+        if scores := self._scores():
+            lines += ["", f"{scores[0]}:", scores[1].reset_index().to_string(index=False)]
+        return "\n".join([*lines, "", self._files()])
+
+    def _repr_html_(self) -> str:
+        title, *lines = map(escape, self._heading())
+        parts = [f"<h3>{title}</h3>", *(f"<p>{line}</p>" for line in lines)]
+        if scores := self._scores():
+            parts += [f"<p>{escape(scores[0])}</p>", scores[1].to_html()]
+        return "".join([*parts, f"<p>{escape(self._files())}</p>"])

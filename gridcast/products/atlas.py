@@ -1,21 +1,24 @@
-"""A run's maps, as pictures and as GeoTIFF files."""
+"""A run's sheets: its maps, with their GeoTIFF files, and its charts of area and skill."""
 
 import numpy as np
 import xarray as xr
+from matplotlib.ticker import MaxNLocator
 
-from gridcast.conventions import month_in_words, variable_name
+from gridcast.conventions import WHOLE_REGION, month_in_words, variable_name
 from gridcast.io.text import file_stem
-from gridcast.products import scales, style, words
-from gridcast.products.changes import change_since
+from gridcast.products import plots, scales, style, words
 from gridcast.products.ground import Ground
 from gridcast.products.maps import Layer
-from gridcast.products.results import Outlook, Results
-from gridcast.products.sheet import Press
+from gridcast.products.sheet import INNER, Press
+from gridcast.products.view import Outlook, View, change_since
+from gridcast.results import File, pick
 
 _MEANINGS = {"spi": "rain alone", "spei": "rain less evaporative demand", "spti": "rain and heat"}
 
+_HEIGHT = 2.0
 
-def condition_names(results: Results) -> list[str]:
+
+def condition_names(results: View) -> list[str]:
     """The indices of conditions.nc, shortest window first, so that each lies beside its SPI."""
     names = [str(name) for name in results.conditions if str(name).rpartition("_")[2].isdigit()]
     return sorted(names, key=lambda name: (int(name.split("_")[-1]), name.startswith("spi_")))
@@ -24,7 +27,7 @@ def condition_names(results: Results) -> list[str]:
 def draw_conditions(press: Press) -> None:
     results = press.results
     month, names = month_in_words(results.issue), condition_names(results)
-    first, last = results.run["calibration"]
+    first, last = results.facts["calibration"]
     notes = f"Standardised on {first}\N{EN DASH}{last}."
     labels = [name.upper().replace("_", "-") for name in names]
     if results.single and names:
@@ -87,14 +90,14 @@ def or_worse_stem(category: str) -> str:
     return file_stem(f"{variable_name(category)}_or_worse")
 
 
-def drawn_event(results: Results, category: str) -> str:
+def drawn_event(results: View, category: str) -> str:
     limit = results.categories.limits[results.categories.names.index(category) - 1]
     return style.plain(
         words.event(category), scales.with_minus(f"{results.index} at or below {limit:g}"), 45
     )
 
 
-def outlook_subtitle(results: Results, outlook: Outlook) -> str:
+def outlook_subtitle(results: View, outlook: Outlook) -> str:
     text = f"{words.timing(outlook)}. From data to {month_in_words(results.issue)}"
     return f"A past season, not a current outlook. {text}" if outlook.over else text
 
@@ -138,3 +141,80 @@ def _both(press: Press, stem: str, layer: Layer, title: str, subtitle: str, note
     if stem.endswith("-skill") and layer.shown is not None:
         about = f"{title}: 1 where skill is shown. {subtitle}"
         press.raster(f"{stem}_shown", layer.shown.where(values.notnull()), about, notes)
+
+
+def draw_history(press: Press, outlook: Outlook) -> None:
+    """What has happened in this season through the years."""
+    results, season = press.results, outlook.season
+    rows = pick(results.area, season=season.name, zone=WHOLE_REGION)
+    title = f"{outlook.drawn_season} droughts through the years"
+    first, last = results.facts["calibration"]
+    notes = f"{results.index} of {season.span}, standardised on {first}\N{EN DASH}{last}."
+    if results.single:
+        sheet = press.sheet(title, f"The season's {results.index}", _HEIGHT + 0.45, notes)
+        ax = sheet.axes(0.5, 0.2, INNER - 0.6, _HEIGHT)
+        with results.open(File.OBSERVED) as stored:
+            index = stored["observed"].sel(season=season.name).squeeze().to_series().dropna()
+        categories = results.categories
+        colours = (scales.NO_DATA, *style.drought_colours(len(categories.limits)))
+        for number, (name, colour) in enumerate(zip(categories.names, colours, strict=True)):
+            label = (
+                plots.category_label(name, list(categories.names[1:])) if number else "No drought"
+            )
+            plots.columns(
+                ax, index.where(categories.classify(index) == number), color=colour, label=label
+            )
+        ax.axhline(0, color=style.INK, lw=0.6)
+        ax.set(ylabel=results.index, xmargin=0.015)
+        ax.xaxis.set_major_locator(MaxNLocator(8, integer=True, steps=[1, 2, 5, 10]))
+        ax.yaxis.set_major_locator(MaxNLocator(7, integer=True))
+        style.legend_above(style.tidy(ax))
+    else:
+        subtitle = f"Share of the {results.whole} in each category"
+        notes += " The forecast's line is its 80% range."
+        sheet = press.sheet(title, subtitle, _HEIGHT + 0.45, notes)
+        plots.plot_area(rows, ax=sheet.axes(0.58, 0.2, INNER - 0.68, _HEIGHT), titled=False)
+    press.print(f"{outlook.stem}-history", sheet)
+
+
+def draw_track_record(press: Press, outlook: Outlook) -> None:
+    results, season, lead = press.results, outlook.season.name, outlook.lead
+    if results.headline not in results.scores(outlook).index:
+        return
+    name, event = outlook.drawn_season, drawn_event(results, results.drought)
+    first, last = results.facts["years"]
+    notes = f"Hindcasts for {first}\N{EN DASH}{last}, {results.facts['scheme']} scheme."
+    ahead = f"{lead} month{'s' * (lead > 1)} before the season's end"
+    skill = plots.pooled_part(results.skill_maps)
+
+    rows = pick(results.area, season=season, zone=WHOLE_REGION)
+    what = f"Share of the {results.whole} in {event}"
+    if results.single:
+        what, rows = f"Chance of {event}, and the years it came", rows.assign(low=np.nan)
+    title = f"{name}: hindcasts and what happened"
+    sheet = press.sheet(title, f"{what}, forecast {ahead}", _HEIGHT + 0.45, notes)
+    ax = sheet.axes(0.58, 0.2, INNER - 0.68, _HEIGHT)
+    plots.plot_hindcast_area(rows, lead=lead, model=results.headline, ax=ax, titled=False)
+    press.print(f"{outlook.stem}-hindcast", sheet)
+
+    intervals = f"{notes} Lines are 95% intervals; zero is no skill."
+    sheet = press.sheet(f"{name}: the models side by side", f"Forecast {ahead}", 2.45, intervals)
+    plots.plot_models(skill, season, lead, ax=sheet.axes(0.98, 0, INNER - 1.5, 2.05), titled=False)
+    press.print(f"{outlook.stem}-models", sheet)
+
+    models = list(dict.fromkeys((results.headline, "esp")))
+    reading = "Reliable chances lie on the left diagonal; useful warnings rise above the right one."
+    subtitle = f"{event[:1].upper()}{event[1:]}, forecast {ahead}"
+    sheet = press.sheet(f"{name}: reliability and ROC", subtitle, 2.35, f"{notes} {reading}")
+    for plot, left in ((plots.plot_reliability, 0.55), (plots.plot_roc, 3.17)):
+        ax = sheet.axes(left, 0.02, 1.9, 1.9)
+        plot(skill, season, lead, models=models, ax=ax, titled=False)
+    press.print(f"{outlook.stem}-reliability_roc", sheet)
+
+    if (skill["years"].sel(season=season, model=results.headline).to_numpy() > 0).sum() > 1:
+        models = [results.headline, "trend", "esp", "persistence"]
+        subtitle = "ESP uses only the months already observed"
+        sheet = press.sheet(f"{name}: skill by lead", subtitle, 2.35, intervals)
+        ax = sheet.axes(0.58, 0.2, INNER - 0.68, 1.72)
+        plots.plot_skill_by_lead(skill, season, models=models, ax=ax, titled=False)
+        press.print(f"{outlook.stem}-skill_by_lead", sheet)

@@ -9,8 +9,8 @@ from gridcast.grid.shapes import NATURAL_EARTH, Box
 from gridcast.io.text import file_stem
 from gridcast.products import painting, scales, style
 from gridcast.products.ground import Ground
-from gridcast.products.results import Outlook
 from gridcast.products.sheet import INNER, MARGIN, Press, Sheet
+from gridcast.products.view import Outlook
 
 _MOST_FIELDS = 6
 _MOST_BARS = 16

@@ -7,7 +7,6 @@ synthetic or raw results, are left to the caller.
 
 from collections.abc import Iterable, Sequence
 from os import PathLike
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -19,9 +18,9 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 from gridcast.conventions import WHOLE_REGION
 from gridcast.errors import GridcastError, suggest
 from gridcast.products import style
-from gridcast.products.results import Results, open_stored, pick
 from gridcast.products.scales import number
 from gridcast.products.style import INK, MUTED, SMALL_SIZE, model_colour, model_label
+from gridcast.results import File, Results, pick
 
 Folder = str | PathLike[str]
 _FEWEST_CASES, _LEAST_SHARE = 5, 0.005  # in a bin of the reliability diagram
@@ -252,8 +251,8 @@ def _area_rows(
     if isinstance(results, pd.DataFrame):
         table, attrs = results, dict(results.attrs)
     else:
-        stored = Results(Path(results))
-        table, attrs = stored.area, stored.run
+        stored = Results(results)
+        table, attrs = stored.area, stored.facts
     table = pick(table, zone=(zone := _chosen("zone", zone, table["zone"].unique())))
     chosen = _chosen("season", season, table["season"].unique())
     where = "" if zone == WHOLE_REGION else style.plain(zone)
@@ -267,7 +266,7 @@ def _area_rows(
 def pooled_part(results: Folder | xr.Dataset) -> xr.Dataset:
     """The pooled arrays alone, in memory."""
     if not isinstance(results, xr.Dataset):
-        with open_stored(Path(results) / "skill.nc") as skill:
+        with Results(results).open(File.SKILL) as skill:
             return pooled_part(skill)
     if "pooled" not in results:
         raise GridcastError("This is not a skill dataset. Pass what gridcast.verify returns.")

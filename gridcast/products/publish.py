@@ -11,10 +11,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from gridcast.products.page import Picture
-from gridcast.products.stored import read_run
+from gridcast.results import File, Results
 
 if TYPE_CHECKING:
-    from gridcast.products.results import Results
+    from gridcast.products.view import View
 
 Spread = Callable[[Callable[[Any], Any], Sequence[Any]], Iterable[Any]]
 
@@ -31,7 +31,7 @@ class _Order:
     token: str = field(default_factory=lambda: uuid.uuid4().hex)
 
 
-_opened: dict[_Order, "Results"] = {}
+_opened: dict[_Order, "View"] = {}
 
 
 def publish(
@@ -45,7 +45,7 @@ def publish(
     """
     earlier = previous.absolute() if previous else None
     order = _Order(folder.absolute(), (into or folder).absolute(), earlier)
-    forecasts = range(len(read_run(order.folder)["forecasts"]))
+    forecasts = range(len(Results(order.folder).facts["forecasts"]))
     jobs = [("conditions", 0), *((part, number) for part in _PARTS for number in forecasts)]
     written: list[Path] = []
     pictures: dict[str, Picture] = {}
@@ -58,30 +58,30 @@ def publish(
         _opened.clear()
 
 
-def _results(order: _Order) -> "Results":
+def _results(order: _Order) -> "View":
     """The tables and outlines, read once in each process. Leaving a `with` closes the files."""
-    from gridcast.products.results import Results
+    from gridcast.products.view import View
 
     if order not in _opened:
         _opened.clear()
-        _opened[order] = Results(order.folder, order.previous)
+        _opened[order] = View(order.folder, order.previous)
     return _opened[order]
 
 
 def _draw(order: _Order, job: tuple[str, int]) -> tuple[list[Path], dict[str, Picture]]:
-    from gridcast.products import atlas, charts, drivers
+    from gridcast.products import atlas, drivers
     from gridcast.products.sheet import Press
 
     part, number = job
     drawings = {
         "outlook": (atlas.draw_outlook, atlas.draw_change),
-        "record": (charts.draw_track_record,),
+        "record": (atlas.draw_track_record,),
         "drivers": (drivers.draw_drivers,),
         "composites": (drivers.draw_composites,),
-        "skill": (atlas.draw_skill, charts.draw_history),
+        "skill": (atlas.draw_skill, atlas.draw_history),
     }
     with _results(order) as results:
-        press = Press(results, order.into / "maps")
+        press = Press(results, order.into / File.MAPS)
         if part == "conditions":
             atlas.draw_conditions(press)
         for draw in drawings.get(part, ()):
@@ -93,4 +93,4 @@ def _write_page(order: _Order, pictures: dict[str, Picture]) -> Path:
     from gridcast.products.bulletin import write_bulletin
 
     with _results(order) as results:
-        return write_bulletin(results, order.into / "bulletin.html", pictures)
+        return write_bulletin(results, order.into / File.BULLETIN, pictures)

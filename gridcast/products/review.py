@@ -13,11 +13,11 @@ from gridcast.errors import GridcastError
 from gridcast.io.text import write_table
 from gridcast.products import atlas, scales, style, tables, words
 from gridcast.products.bulletin import letterhead
-from gridcast.products.changes import same_cells, same_question
 from gridcast.products.maps import Layer
 from gridcast.products.page import TEMPLATES, render_page
-from gridcast.products.results import Outlook, Results, open_stored
 from gridcast.products.sheet import Press
+from gridcast.products.view import Outlook, View, same_cells, same_question
+from gridcast.results import ARCHIVE, File
 from gridcast.verification.contingency import doubled_odds
 
 log = logging.getLogger(__name__)
@@ -39,16 +39,16 @@ def review(folder: Path, into: Path | None = None) -> list[Path]:
     The page shows the latest twelve.
     """
     folder = Path(folder)
-    out = Path(into or folder) / "review"
+    out = Path(into or folder) / File.REVIEW
     entries: list[dict[str, Any]] = []
     frames, skipped = [], []
-    with Results(folder) as results, open_stored(folder / "observed.nc") as record:
+    with View(folder) as results, results.open(File.OBSERVED, cache=False) as record:
         press = Press(results, out)
-        for described in sorted(folder.glob("archive/*/run.json"), reverse=True):
-            with Results(described.parent) as issued:
+        for described in sorted(folder.glob(f"{ARCHIVE}/*/{File.RUN}"), reverse=True):
+            with View(described.parent) as issued:
                 for outlook in issued.outlooks:
                     if reason := _obstacle(results, record, issued, outlook):
-                        skipped.append(f"{outlook.name}, issue {issued.run['issue']}: {reason}")
+                        skipped.append(f"{outlook.name}, issue {issued.facts['issue']}: {reason}")
                         continue
                     seen = record.sel(season=outlook.season.name, year=outlook.year)
                     outcome = _outcome(results, issued, outlook, seen)
@@ -68,8 +68,8 @@ def review(folder: Path, into: Path | None = None) -> list[Path]:
         render_page(
             TEMPLATES / "review.html",
             out / "review.html",
-            title=f"Forecast review: {results.run['title']}",
-            synthetic=results.run["synthetic"],
+            title=f"Forecast review: {results.facts['title']}",
+            synthetic=results.facts["synthetic"],
             **letterhead(results),
             entries=entries,
             older=len(frames) - len(entries),
@@ -79,7 +79,7 @@ def review(folder: Path, into: Path | None = None) -> list[Path]:
     return [*press.written, out / "review.csv", out / "review.html"]
 
 
-def _obstacle(results: Results, record: xr.Dataset, issued: Results, outlook: Outlook) -> str:
+def _obstacle(results: View, record: xr.Dataset, issued: View, outlook: Outlook) -> str:
     """Why a forecast cannot be reviewed, if it cannot."""
     season = outlook.season
     if not same_question(issued, results) or results.seasons.get(season.name) != season:
@@ -95,7 +95,7 @@ def _obstacle(results: Results, record: xr.Dataset, issued: Results, outlook: Ou
     return ""
 
 
-def _outcome(results: Results, issued: Results, outlook: Outlook, seen: xr.Dataset) -> xr.Dataset:
+def _outcome(results: View, issued: View, outlook: Outlook, seen: xr.Dataset) -> xr.Dataset:
     """Each cell's numbered outcome, and whether it counts."""
     said, index = issued.chance(outlook), seen["observed"]
     drought = index <= results.categories.limits[0]
@@ -108,19 +108,19 @@ def _outcome(results: Results, issued: Results, outlook: Outlook, seen: xr.Datas
     )
 
 
-def _stem(issued: Results, outlook: Outlook) -> str:
+def _stem(issued: View, outlook: Outlook) -> str:
     return f"{outlook.stem}-from-{month_label(issued.issue)}"
 
 
 def _draw(
-    press: Press, issued: Results, outlook: Outlook, outcome: xr.Dataset, index: xr.DataArray
+    press: Press, issued: View, outlook: Outlook, outcome: xr.Dataset, index: xr.DataArray
 ) -> None:
     results, judged = press.results, outcome["judged"]
     if results.single:
         return
     stem, name = _stem(issued, outlook), outlook.drawn_name
     made = f"Forecast from data to {month_in_words(issued.issue)}"
-    made += f". {style.RAW}" * (issued.run["raw"] and not results.run["raw"])
+    made += f". {style.RAW}" * (issued.facts["raw"] and not results.facts["raw"])
     event = atlas.drawn_event(results, results.drought)
     normal = issued.normal(outlook)
     scale = scales.probability_scale(normal, f"Chance of {event}")
@@ -136,14 +136,14 @@ def _draw(
 
 
 def _entry(
-    press: Press, issued: Results, outlook: Outlook, frame: pd.DataFrame, index: xr.DataArray
+    press: Press, issued: View, outlook: Outlook, frame: pd.DataFrame, index: xr.DataArray
 ) -> dict[str, Any]:
     results, stem = press.results, _stem(issued, outlook)
     return {
         "name": outlook.name,
         "since": month_in_words(issued.issue),
-        "raw": issued.run["raw"],
-        "late": parse_month(issued.run["made"]) > outlook.end,
+        "raw": issued.facts["raw"],
+        "late": parse_month(issued.facts["made"]) > outlook.end,
         "summary": _in_words(results, frame.loc[WHOLE_REGION], index),
         "normal": scales.chance(issued.normal(outlook)),
         "warning": scales.chance(doubled_odds(issued.normal(outlook))),
@@ -153,14 +153,14 @@ def _entry(
 
 
 def _by_zone(
-    results: Results, issued: Results, outlook: Outlook, outcome: xr.Dataset, weight: xr.DataArray
+    results: View, issued: View, outlook: Outlook, outcome: xr.Dataset, weight: xr.DataArray
 ) -> pd.DataFrame:
     """The issued and observed areas, the percentage in each outcome, and Brier scores."""
     ground, overlaps = results.ground, results.weights.matrix
     outcomes = ground.flat(outcome["number"].where(outcome["judged"]))
     region, said = overlaps[[0]].toarray()[0], issued.chance(outlook)
     # The stored weight over the plain overlap is the run's density times its season mask.
-    factor = np.full(region.size, 0.0 if results.run.get("weights") else 1.0)
+    factor = np.full(region.size, 0.0 if results.facts.get("weights") else 1.0)
     np.divide(ground.flat(weight), region, out=factor, where=region > 0)
     factor[np.isnan(outcomes)] = 0
     happened = outcomes >= 2
@@ -179,7 +179,7 @@ def _by_zone(
             "zone": sums.index,
             "season": outlook.season.name,
             "year": outlook.year,
-            "issue": issued.run["issue"],
+            "issue": issued.facts["issue"],
             "lead": outlook.lead,
             "expected": expected["or_worse"],
             "low": expected["low"],
@@ -190,7 +190,7 @@ def _by_zone(
     )
 
 
-def _in_words(results: Results, row: pd.Series, index: xr.DataArray) -> str:
+def _in_words(results: View, row: pd.Series, index: xr.DataArray) -> str:
     event, percent = words.event(words.isolated(results.drought)), words.percent
     if results.single:
         outcome = max(_OUTCOMES, key=lambda name: row[name])
@@ -213,7 +213,7 @@ def _in_words(results: Results, row: pd.Series, index: xr.DataArray) -> str:
     return f"{text} No warning was given."
 
 
-def _table(results: Results, frame: pd.DataFrame) -> tables.Table:
+def _table(results: View, frame: pd.DataFrame) -> tables.Table:
     frame = frame.loc[zones := tables.ranked(results, frame["observed"])]
 
     def percents(name: str) -> list[tables.Cell]:

@@ -15,7 +15,7 @@ from gridcast.products import maps, painting, style
 from gridcast.products.geotiff import write_geotiff
 from gridcast.products.ground import Ground
 from gridcast.products.page import Picture, picture
-from gridcast.products.results import Results
+from gridcast.products.view import View
 
 WIDTH = 5.4
 MARGIN = 0.12
@@ -62,14 +62,14 @@ class Sheet:
 class Press:
     """Makes a run's sheets, each with the run's title and warnings, and writes them to a folder."""
 
-    def __init__(self, results: Results, folder: Path) -> None:
+    def __init__(self, results: View, folder: Path) -> None:
         self.results, self.folder = results, folder
-        self.formats: Sequence[str] = results.run["bulletin"].get("formats") or ()
+        self.formats: Sequence[str] = results.facts["bulletin"].get("formats") or ()
         self.written: list[Path] = []
         self.pictures: dict[str, Picture] = {}
 
     def sheet(self, title: str, subtitle: str, body: float, notes: str) -> Sheet:
-        run = self.results.run
+        run = self.results.facts
         names = (
             style.plain(name or "") for name in (run["title"], run["bulletin"].get("organisation"))
         )
@@ -105,7 +105,7 @@ class Press:
         self.print(stem, sheet)
 
     def raster(self, stem: str, field: xr.DataArray, about: str, notes: str) -> None:
-        run = self.results.run
+        run = self.results.facts
         about = ". ".join(filter(None, (style.cautions(run), about.replace(r"\$", "$"))))
         tags = {key: "yes" if run[key] else "no" for key in ("synthetic", "raw")}
         tags |= {"study": run["title"], "issue": run["issue"], "notes": notes}

@@ -9,9 +9,9 @@ import pandas as pd
 
 from gridcast.conventions import WHOLE_REGION, month_in_words
 from gridcast.products import scales, style, words
-from gridcast.products.changes import Change
-from gridcast.products.results import Outlook, Results, pick
 from gridcast.products.scales import number
+from gridcast.products.view import Change, Outlook, View
+from gridcast.results import File, pick
 
 MOST_ROWS = 600
 
@@ -60,7 +60,7 @@ def ranges(low: Any, high: Any) -> list[Cell]:
     ]
 
 
-def by_zone(results: Results, caption: str, zones: Sequence[str], columns: Columns) -> Table:
+def by_zone(results: View, caption: str, zones: Sequence[str], columns: Columns) -> Table:
     kind = "Place" if results.places_are_zones else "Zone"
     names = ["Whole region" if zone == WHOLE_REGION else zone for zone in zones]
     if results.single:
@@ -72,13 +72,13 @@ def by_zone(results: Results, caption: str, zones: Sequence[str], columns: Colum
     return Table(caption, [kind, *columns], rows, total=len(zones) > 1)
 
 
-def ranked(results: Results, values: pd.Series) -> list[str]:
+def ranked(results: View, values: pd.Series) -> list[str]:
     """The whole region, then the zones from the largest value down."""
     others = values.drop(WHOLE_REGION, errors="ignore").sort_values(ascending=False, kind="stable")
     return [WHOLE_REGION, *([] if results.single else others.index[:MOST_ROWS])]
 
 
-def outlook_table(results: Results, outlook: Outlook, change: Change | None) -> Table:
+def outlook_table(results: View, outlook: Outlook, change: Change | None) -> Table:
     area = results.expected_area(outlook)
     area = area.reindex(zones := ranked(results, area["or_worse"]))
     normal = results.normal(outlook)
@@ -112,7 +112,7 @@ def outlook_table(results: Results, outlook: Outlook, change: Change | None) -> 
         difference = area["or_worse"] - change.before.reindex(zones)
         columns[heading] = cells(difference, lambda value: number(value, 0, "+"))
     if not results.places_are_zones:
-        if len(record := results.table("area_skill.csv")):
+        if len(record := results.table(File.AREA_SKILL, optional=True)):
             record = pick(record, season=outlook.season.name, lead=outlook.lead)
             record = pick(record, model=results.headline, category=results.drought)
             values = record.set_index("zone")["correlation"].reindex(zones)
@@ -122,8 +122,8 @@ def outlook_table(results: Results, outlook: Outlook, change: Change | None) -> 
     return by_zone(results, caption, zones, columns)
 
 
-def conditions_table(results: Results) -> Table | None:
-    table = results.table("conditions.csv")
+def conditions_table(results: View) -> Table | None:
+    table = results.table(File.CONDITIONS_TABLE, optional=True)
     if table.empty or table["rain_mm"].isna().all():
         return None
     windows = {int(months): rows.set_index("zone") for months, rows in table.groupby("months")}
@@ -136,7 +136,7 @@ def conditions_table(results: Results) -> Table | None:
     if not results.places_are_zones:
         share = longest["drought_percent"].reindex(zones)
         columns[f"In drought, {results.index}-{max(windows)}"] = cells(share, words.percent)
-    first, last = results.run["calibration"]
+    first, last = results.facts["calibration"]
     caption = (
         f"Rain up to the end of {month_in_words(results.issue)}, and its departure from the "
         f"{first}\N{EN DASH}{last} mean. Where little rain is usual, a shower is a large departure."
@@ -144,7 +144,7 @@ def conditions_table(results: Results) -> Table | None:
     return by_zone(results, caption, zones, columns)
 
 
-def models_table(results: Results, outlook: Outlook) -> Table:
+def models_table(results: View, outlook: Outlook) -> Table:
     scores = results.scores(outlook)
     order = sorted(scores.index, key=lambda m: (m != results.headline, m in style.BASELINES))
     scores = scores.loc[order]
@@ -168,7 +168,7 @@ def models_table(results: Results, outlook: Outlook) -> Table:
     return Table(caption, ["Model", *columns], body, total=results.headline in order)
 
 
-def _chance_range(results: Results, outlook: Outlook, zones: list[str]) -> tuple[Any, Any]:
+def _chance_range(results: View, outlook: Outlook, zones: list[str]) -> tuple[Any, Any]:
     """The lowest and highest chance, in percent, among the judged cells that touch each zone."""
     field = results.chance(outlook).where(outlook.fields["judged"] == 1)
     values, weights = 100 * results.ground.flat(field).astype(float), results.weights
@@ -179,7 +179,7 @@ def _chance_range(results: Results, outlook: Outlook, zones: list[str]) -> tuple
     return low, high
 
 
-def _expected(results: Results) -> str:
+def _expected(results: View) -> str:
     return "Expected area" if results.whole == "area" else "Expected share"
 
 

@@ -7,9 +7,9 @@ import pandas as pd
 from scipy.special import logit
 
 from gridcast.conventions import WHOLE_REGION, month_in_words
-from gridcast.products.results import Outlook, Results
 from gridcast.products.scales import chance, number
 from gridcast.products.style import season_title
+from gridcast.products.view import Outlook, View
 from gridcast.verification.verdict import LEAST_SKILL
 
 _NOTABLE = np.log(1.3)  # a change of odds smaller than this is called close to normal
@@ -55,7 +55,7 @@ def capital(text: str) -> str:
     return text[:1].upper() + text[1:]
 
 
-def verdict(results: Results, outlook: Outlook) -> str:
+def verdict(results: View, outlook: Outlook) -> str:
     """The forecast in a few words."""
     shift = _shift(results.normal(outlook), _regional(results, outlook)["or_worse"] / 100)
     if np.isnan(shift):
@@ -70,7 +70,7 @@ def verdict(results: Results, outlook: Outlook) -> str:
     return f"Drought {'was forecast to be' if outlook.over else 'is'} {degree} likely than normal"
 
 
-def likely(results: Results, outlook: Outlook) -> str:
+def likely(results: View, outlook: Outlook) -> str:
     """How much drought is expected and where, beside normal and beside recent years."""
     row, verb = _regional(results, outlook), "was" if outlook.over else "is"
     if np.isnan(row["or_worse"]):
@@ -94,7 +94,7 @@ def likely(results: Results, outlook: Outlook) -> str:
     return f"{text} {_where(results, outlook, verb)}".strip()
 
 
-def trust(results: Results, outlook: Outlook) -> str:
+def trust(results: View, outlook: Outlook) -> str:
     """Whether this region's hindcasts showed skill, and what it came from."""
     scores = results.scores(outlook)
     if results.headline not in scores.index or np.isnan(scores.loc[results.headline, "rpss"]):
@@ -116,7 +116,7 @@ def trust(results: Results, outlook: Outlook) -> str:
     )
 
 
-def _extent(results: Results, outlook: Outlook) -> str:
+def _extent(results: View, outlook: Outlook) -> str:
     """How much of the map is hatched, where that is more than a little."""
     judged, shown = (results.ground.flat(outlook.fields[n]) == 1 for n in ("judged", "skill_shown"))
     share = shown[judged].mean() if judged.any() else 1
@@ -126,7 +126,7 @@ def _extent(results: Results, outlook: Outlook) -> str:
     return f" It lies mainly in the {percent(100 * share)} of {where} that are not hatched."
 
 
-def normal(results: Results) -> str:
+def normal(results: View) -> str:
     """The normal chance of drought, by season where the seasons differ."""
     chances = {
         season_title(one.season.name): chance(results.normal(one)) for one in results.outlooks
@@ -136,11 +136,11 @@ def normal(results: Results) -> str:
     return listed([f"{value} in {isolated(name)}" for name, value in chances.items()])
 
 
-def _has_skill(results: Results, outlook: Outlook) -> bool:
+def _has_skill(results: View, outlook: Outlook) -> bool:
     return bool(results.scores(outlook)["skill_shown"].get(results.headline, False))
 
 
-def skill_line(results: Results, outlook: Outlook) -> str:
+def skill_line(results: View, outlook: Outlook) -> str:
     """The track record in one line, for the foot of a map."""
     scores = results.scores(outlook)
     if results.headline not in scores.index:
@@ -149,13 +149,13 @@ def skill_line(results: Results, outlook: Outlook) -> str:
     opening = "Skill" if own["skill_shown"] else "No skill shown"
     esp, trend = (number(scores["rpss"].get(name, np.nan), 2) for name in ("esp", "trend"))
     return (
-        f"{opening} in {own['years']:.0f} hindcasts ({results.run['scheme']} scheme): "
+        f"{opening} in {own['years']:.0f} hindcasts ({results.facts['scheme']} scheme): "
         f"{_score(own, 'RPSS')}; baselines: ESP {esp}, with trend {trend}."
     )
 
 
-def scheme(results: Results) -> str:
-    run = results.run
+def scheme(results: View) -> str:
+    run = results.facts
     first, last = run["years"]
     return (
         f"Trust rests on this region's own hindcasts for {first}\N{EN DASH}{last}, "
@@ -181,7 +181,7 @@ def _score(row: pd.Series, name: str = "skill score") -> str:
     return f"{name} {value}, 95% interval {low} to {high}"
 
 
-def _sources(results: Results, outlook: Outlook, scores: pd.DataFrame) -> str:
+def _sources(results: View, outlook: Outlook, scores: pd.DataFrame) -> str:
     """Credit goes to a source only if verification shows skill in what it adds."""
     carried = outlook.season.observed_months(outlook.lead)
     # Without outside predictors, a model still has the region's own recent months.
@@ -200,12 +200,12 @@ def _sources(results: Results, outlook: Outlook, scores: pd.DataFrame) -> str:
         text += f"; {models} made it worse"
     elif models not in shown:
         text += f"; {models} add nothing that can be told from chance"
-    if "the long-term trend" in shown and results.run["scheme"] == "blocks":
+    if "the long-term trend" in shown and results.facts["scheme"] == "blocks":
         text += ". The trend was learned partly from later years, which may flatter it"
     return f"{text}."
 
 
-def _regional(results: Results, outlook: Outlook) -> pd.Series:
+def _regional(results: View, outlook: Outlook) -> pd.Series:
     numbers = ["or_worse", "low", "high", "unjudged_percent"]
     return results.expected_area(outlook).reindex([WHOLE_REGION])[numbers].astype(float).iloc[0]
 
@@ -214,7 +214,7 @@ def _shift(usual: float, probability: float) -> float:
     return float(logit(probability) - logit(usual))
 
 
-def _where(results: Results, outlook: Outlook, verb: str) -> str:
+def _where(results: View, outlook: Outlook, verb: str) -> str:
     zones = results.expected_area(outlook)["or_worse"].drop(WHOLE_REGION).dropna() / 100
     if len(zones) < 2:
         zones = _by_compass(results, outlook)
@@ -228,7 +228,7 @@ def _where(results: Results, outlook: Outlook, verb: str) -> str:
     return f"The chance {verb} highest in {listed(names)}."
 
 
-def _by_compass(results: Results, outlook: Outlook) -> pd.Series:
+def _by_compass(results: View, outlook: Outlook) -> pd.Series:
     """The mean chance in each ninth of a grid without zones, leaving out slivers."""
     ground = results.ground
     if ground.kind != "grid":

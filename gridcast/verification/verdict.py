@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 import numpy as np
+import xarray as xr
 
 from gridcast.conventions import Array
 from gridcast.verification.uncertainty import FALSE_DISCOVERY_RATE, adjusted_p_values
@@ -23,6 +24,17 @@ def regional(scores: Mapping[str, Array]) -> dict[str, Array]:
     # A poor reference is easily beaten, so quoting one set of chances must not do as well.
     shown["skill_shown"] &= scores["rpss_constant"][0] > 0
     return {name: np.array(verdict, np.int8) for name, verdict in shown.items()}
+
+
+def stored_verdicts(skill: xr.Dataset) -> dict[str, xr.Variable]:
+    """The verdicts on scores that were stored without them, or without `rpss_constant`."""
+    count = skill["reliability_count"]
+    share = (skill["reliability_frequency"] * count).sum("bin") / count.sum("bin")
+    pooled = skill["pooled"].transpose("score", "estimate", ...)
+    scores = {str(score["score"].item()): score.to_numpy() for score in pooled}
+    constant = 1 - pooled.sel(score="rps") / (share * (1 - share)).sum("event")
+    shown = regional(scores | {"rpss_constant": constant.to_numpy()})
+    return {name: xr.Variable(pooled.dims[2:], verdict) for name, verdict in shown.items()}
 
 
 def by_cell(maps: Mapping[str, Array], gain: Array, shown: Array) -> Array:

@@ -6,8 +6,8 @@ from typing import Any
 
 from gridcast.io.results import safe_interrupts
 from gridcast.products.review import review as draw_review
+from gridcast.results import Outcome
 from gridcast.workflow.folder import Folder
-from gridcast.workflow.outcome import Outcome
 from gridcast.workflow.run import run
 
 

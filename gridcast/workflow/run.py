@@ -19,6 +19,7 @@ from gridcast.forecast.target import Run
 from gridcast.io.results import safe_interrupts
 from gridcast.products.publish import publish
 from gridcast.progress import progress
+from gridcast.results import Outcome
 from gridcast.study.load import load_study
 from gridcast.study.schema import Study
 from gridcast.workflow.archive import archive_bulletin, archive_forecast, previous_issue
@@ -31,7 +32,6 @@ from gridcast.workflow.inputs import load_inputs
 from gridcast.workflow.job import STAGES, Job
 from gridcast.workflow.manifest import continues, keeps_areas, write_manifest
 from gridcast.workflow.model_stage import MODEL, reusable, write_model
-from gridcast.workflow.outcome import Outcome
 from gridcast.workflow.parallel import LostWorkerError, map_in_processes, parallel, preload
 from gridcast.workflow.problems import Posed, load_problem, pose, read_predictors
 from gridcast.workflow.revisions import noted, revisions

@@ -8,7 +8,7 @@ import xarray as xr
 import gridcast
 from benchmarks.noise import false_claims, noise_study
 from gridcast.products import words
-from gridcast.products.results import Results
+from gridcast.products.view import View
 from tests.verification.hindcasts import hindcast_of
 from tests.weather import weather, write_study
 
@@ -90,7 +90,7 @@ def test_pages_maps_and_the_console_state_the_real_normal_and_one_verdict(tmp_pa
     outcome = gridcast.run(study, tmp_path / "out", stage="forecast")
     assert not outcome.skill["skill_shown"].any()
     assert not outcome.forecast("rabi")["skill_shown"].any()
-    with Results(outcome.folder) as results:
+    with View(outcome.folder) as results:
         outlook = results.outlooks[0]
         normal = results.normal(outlook)
         assert normal == pytest.approx(

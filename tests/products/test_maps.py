@@ -12,11 +12,11 @@ from matplotlib.figure import Figure
 
 from gridcast import Categories, GridcastError
 from gridcast.grid.shapes import Boundary, default_zones, load_boundary
-from gridcast.products import explorer, scales, style
+from gridcast.products import bulletin, scales, style
 from gridcast.products.ground import Ground
 from gridcast.products.maps import Layer, plot_map
-from gridcast.products.results import Results
 from gridcast.products.sheet import Press
+from gridcast.products.view import View
 
 MODERATE, SEVERE, EXTREME = style.drought_colours(3)
 
@@ -122,8 +122,8 @@ def test_a_mistake_gives_one_message(change, options, message):
 
 
 def test_a_sheet_comes_in_every_format_with_its_warnings(demo_results, tmp_path):
-    with Results(demo_results) as results:
-        results.run |= {"raw": True, "bulletin": {"formats": ["svg", "pdf"]}}
+    with View(demo_results) as results:
+        results.facts |= {"raw": True, "bulletin": {"formats": ["svg", "pdf"]}}
         layer = Layer(results.chance(results.outlooks[0]), scales.probability_scale(0.16))
         press = Press(results, tmp_path)
         press.map("map", layer, "Title", "Subtitle")
@@ -136,8 +136,8 @@ def test_a_sheet_comes_in_every_format_with_its_warnings(demo_results, tmp_path)
 def test_the_page_holds_a_bounded_even_sample_of_a_large_grid():
     coords = {"lat": np.linspace(40, 20, 900), "lon": np.linspace(60, 80, 1000)}
     ground = Ground(xr.DataArray(np.ones((900, 1000)), coords))
-    chosen, step = explorer._chosen_cells(ground, 6000)
+    chosen, step = bulletin._chosen_cells(ground, 6000)
     assert 5000 < len(chosen) <= 6000
-    boxes = np.array(explorer._geometry(ground, chosen, step)["boxes"])
+    boxes = np.array(bulletin._geometry(ground, chosen, step)["boxes"])
     areas = (boxes[:, 2] - boxes[:, 0]) * (boxes[:, 3] - boxes[:, 1])
     assert areas.sum() == pytest.approx(np.ptp(boxes[:, ::2]) * np.ptp(boxes[:, 1::2]))

@@ -7,9 +7,8 @@ import pytest
 from gridcast import GridcastError
 from gridcast.io.text import read_result_table, write_table
 from gridcast.products import words
-from gridcast.products.changes import change_since
-from gridcast.products.results import Results
 from gridcast.products.scales import chance, number
+from gridcast.products.view import View, change_since
 from gridcast.verification.verdict import VERDICTS
 
 SKILFUL = {("blend", "rpss"): (0.1, 0.3)}
@@ -32,7 +31,7 @@ def edited(folder, intervals, area=None, **run):
         )
     facts = json.loads((folder / "run.json").read_bytes()) | run
     (folder / "run.json").write_text(json.dumps(facts))
-    return Results(folder)
+    return View(folder)
 
 
 @pytest.mark.parametrize(
@@ -85,7 +84,7 @@ def test_a_season_that_ended_after_the_run_is_over(demo_copy, demo_run):
 def test_issues_that_define_drought_differently_are_not_compared(demo_results, demo_copy, demo_run):
     for calibration, compared in ((demo_run["calibration"], True), ([1961, 1990], False)):
         edited(demo_copy, {}, calibration=calibration)
-        with Results(demo_results, demo_copy) as now:
+        with View(demo_results, demo_copy) as now:
             assert bool(change_since(now, now.outlooks[0])) == compared
 
 
@@ -96,4 +95,4 @@ def test_rounding_never_claims_certainty():
 
 def test_a_folder_without_results_is_refused(tmp_path):
     with pytest.raises(GridcastError, match=r"run\.json is missing"):
-        Results(tmp_path)
+        View(tmp_path)

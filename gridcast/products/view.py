@@ -1,10 +1,10 @@
-"""A run's stored files, read as they are needed."""
+"""A run's results as pages and pictures show them: by outlook, on the ground, since last issue."""
 
 import datetime
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -12,19 +12,17 @@ import xarray as xr
 
 from gridcast.conventions import (
     WHOLE_REGION,
-    Categories,
     month_number,
-    parse_month,
     space_dims,
     variable_name,
 )
 from gridcast.grid.shapes import Boundary, Zones, read_shapes
 from gridcast.grid.zones import ZoneWeights, zone_weights
-from gridcast.io.text import file_stem, read_result_table
+from gridcast.io.text import file_stem
 from gridcast.products.ground import Ground
 from gridcast.products.scales import normal_chance
-from gridcast.products.stored import read_run, stored
 from gridcast.products.style import plain, season_title
+from gridcast.results import File, Results, pick
 from gridcast.seasons import Season
 
 RECENT_YEARS = 10
@@ -38,7 +36,8 @@ class Outlook:
     year: int
     lead: int
     over: bool
-    path: Path
+    file: str
+    results: Results
 
     @property
     def name(self) -> str:
@@ -61,74 +60,75 @@ class Outlook:
     def end(self) -> int:
         return self.season.end(self.year)
 
+    @property
+    def drivers(self) -> str:
+        return f"{File.DRIVERS}/{Path(self.file).name}"
+
     @cached_property
     def fields(self) -> xr.Dataset:
         """The forecast file, whose maps are read one at a time and not kept."""
-        return open_stored(self.path)
+        return self.results.open(self.file, cache=False)
 
     def close(self) -> None:
         if "fields" in vars(self):
             self.fields.close()
 
 
-class Results:
-    """The folder that a run wrote, or one issue of its archive. Use it in a `with`."""
+@dataclass(frozen=True)
+class Change:
+    """The earlier issue month, its expected area by zone, and the change in chance by cell."""
+
+    since: int
+    before: pd.Series
+    field: xr.DataArray | None
+
+
+class View(Results):
+    """Results to be drawn, beside those of the `previous` issue. Use it in a `with`."""
 
     def __init__(self, folder: Path | str, previous: Path | None = None) -> None:
-        self.folder = Path(folder)
-        self.previous = Results(previous) if previous else None
-        self._tables: dict[str, pd.DataFrame] = {}
-        self.run = read_run(self.folder)
-        self.issue = parse_month(self.run["issue"])
-        names, limits = (tuple(self.run["categories"][key]) for key in ("names", "limits"))
-        self.categories = Categories(names, limits)
-        self.drought = names[1]
-        self.headline: str = self.run["headline"]
-        self.index = "Index" if self.run["index"] == "index" else str(self.run["index"]).upper()
-        self.seasons = {
-            entry["name"]: Season.between(entry["name"], entry["first"], entry["last"])
-            for entry in self.run["seasons"]
-        }
-        self.outlooks = sorted(map(self._outlook, self.run["forecasts"]), key=lambda one: one.end)
+        super().__init__(folder)
+        self.previous = View(previous) if previous else None
+        self.drought = self.categories.names[1]
+        self.index = "Index" if self.facts["index"] == "index" else str(self.facts["index"]).upper()
+        self.outlooks = sorted(map(self._outlook, self.facts["forecasts"]), key=lambda one: one.end)
 
-    def __enter__(self) -> "Results":
+    def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *error: object) -> None:
         for outlook in self.outlooks:
             outlook.close()
-        if "skill" in vars(self):
-            self.skill.close()
+        if "skill_maps" in vars(self):
+            self.skill_maps.close()
         if self.previous:
             self.previous.__exit__()
 
     def _outlook(self, entry: dict[str, Any]) -> Outlook:
         season, today = self.seasons[entry["season"]], datetime.date.today()
         over = entry["over"] or season.end(entry["year"]) < month_number(today.year, today.month)
-        path = self.folder / "forecast" / Path(entry["file"]).name
-        return Outlook(season, int(entry["year"]), int(entry["lead"]), bool(over), path)
+        file = f"{File.FORECASTS}/{Path(entry['file']).name}"
+        return Outlook(season, int(entry["year"]), int(entry["lead"]), bool(over), file, self)
 
     @cached_property
-    def area(self) -> pd.DataFrame:
-        return read_result_table(stored(self.folder / "area.csv"))
-
-    @cached_property
-    def skill(self) -> xr.Dataset:
-        return open_stored(self.folder / "skill.nc")
+    def skill_maps(self) -> xr.Dataset:
+        return self.open(File.SKILL, cache=False)
 
     @cached_property
     def conditions(self) -> xr.Dataset:
-        path = self.folder / "conditions.nc"
-        return xr.load_dataset(path, engine="netcdf4") if path.exists() else xr.Dataset()
+        if not self.holds(File.CONDITIONS):
+            return xr.Dataset()
+        with self.open(File.CONDITIONS) as conditions:
+            return conditions.load()
 
     @cached_property
     def shapes(self) -> tuple[Boundary | None, Zones | None]:
-        return read_shapes(self.folder / "region.geojson")
+        return read_shapes(self.folder / File.REGION)
 
     @cached_property
     def ground(self) -> Ground:
         """Maps take in every cell with a record or a forecast, so that gaps show as gaps."""
-        with open_stored(self.folder / "observed.nc") as record:
+        with self.open(File.OBSERVED) as record:
             scored = record["scored"].transpose("season", *space_dims(record)).load()
         seen = (scored.to_numpy() > 0).any(axis=0)
         for field in map(self.chance, self.outlooks):
@@ -158,7 +158,7 @@ class Results:
     @property
     def whole(self) -> str:
         """What the percentages in area.csv are shares of."""
-        if self.run.get("weights"):
+        if self.facts.get("weights"):
             return "weighted area"
         return (
             "area" if self.ground.kind == "grid" or "area" in self.ground.like.coords else "places"
@@ -166,28 +166,21 @@ class Results:
 
     def has_predictors(self, outlook: Outlook) -> bool:
         """Whether the forecast drew on anything beyond the region's own record."""
-        if not (path := self.drivers(outlook)).exists():
+        if not self.holds(outlook.drivers):
             return False
-        with open_stored(path) as root:
+        with self.open(outlook.drivers) as root:
             return root.sizes.get("predictor", 0) > 1
 
     def analogues(self, outlook: Outlook) -> list[tuple[int, float]]:
         """The past years most like this one, with the index that followed."""
         if not self.has_predictors(outlook):
             return []
-        with open_stored(self.drivers(outlook)) as root:
+        with self.open(outlook.drivers) as root:
             pairs = zip(root["analogue_year"].values, root["analogue_index"].values, strict=True)
         return [(int(year), float(index)) for year, index in pairs if np.isfinite(index)]
 
     def drivers(self, outlook: Outlook) -> Path:
-        return self.folder / "drivers" / outlook.path.name
-
-    def table(self, name: str) -> pd.DataFrame:
-        """A CSV file that a run may lack; empty if it does."""
-        if name not in self._tables:
-            path = self.folder / name
-            self._tables[name] = read_result_table(path) if path.exists() else pd.DataFrame()
-        return self._tables[name]
+        return self.path(outlook.drivers)
 
     def chance(self, outlook: Outlook, category: str = "", model: str = "") -> xr.DataArray:
         """The probability of a category or worse; by default the mildest, by the headline."""
@@ -201,7 +194,7 @@ class Results:
 
     def scores(self, outlook: Outlook) -> pd.DataFrame:
         """The pooled scores of an outlook's season and lead, by model."""
-        return pick(self._scores, season=outlook.season.name, lead=outlook.lead).set_index("model")
+        return pick(self.skill, season=outlook.season.name, lead=outlook.lead).set_index("model")
 
     def expected_area(self, outlook: Outlook, category: str = "") -> pd.DataFrame:
         """The headline forecast's rows of area.csv, by zone."""
@@ -227,20 +220,30 @@ class Results:
         return [WHOLE_REGION, *(name for name in names if name != WHOLE_REGION)]
 
     @cached_property
-    def _scores(self) -> pd.DataFrame:
-        return read_result_table(stored(self.folder / "skill.csv"))
-
-    @cached_property
     def _by_kind(self) -> dict[str, pd.DataFrame]:
         return {kind: pick(self.area, kind=kind) for kind in ("observed", "forecast")}
 
 
-def pick(table: pd.DataFrame, **wanted: object) -> pd.DataFrame:
-    """The rows whose columns have these values."""
-    for column, value in wanted.items():
-        table = table[table[column] == value]
-    return table
+def change_since(results: View, outlook: Outlook) -> Change | None:
+    """None unless the earlier issue asked the same question of the same season."""
+    previous = results.previous
+    if previous is None or not same_question(previous, results):
+        return None
+    for earlier in previous.outlooks:
+        if (earlier.season, earlier.year) == (outlook.season, outlook.year):
+            now, then = results.chance(outlook), previous.chance(earlier)
+            field = now - then if same_cells(now, then) else None
+            return Change(previous.issue, previous.expected_area(earlier)["or_worse"], field)
+    return None
 
 
-def open_stored(path: Path) -> xr.Dataset:
-    return xr.open_dataset(stored(path), engine="netcdf4", cache=False, decode_timedelta=False)
+def same_question(one: Results, other: Results) -> bool:
+    """Whether drought means the same in both."""
+    keys = ("index", "pet_method", "calibration", "categories", "synthetic")
+    return all(one.facts.get(key) == other.facts.get(key) for key in keys)
+
+
+def same_cells(one: xr.DataArray, other: xr.DataArray) -> bool:
+    return set(one.dims) == set(other.dims) and all(
+        np.array_equal(one[dim], other[dim]) for dim in one.dims
+    )
