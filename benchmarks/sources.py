@@ -1,9 +1,12 @@
 """Downloading and continuing a record, each beside its plain peer: python -m benchmarks.sources."""
 
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -11,9 +14,12 @@ import requests
 import xarray as xr
 
 from benchmarks.timing import cpu_seconds
-from gridcast.conventions import month_stamps
+from gridcast.conventions import month_stamps, this_month
 from gridcast.grid.continuation import continue_record
+from gridcast.sources.catalog import load_catalog
 from gridcast.sources.download import Downloader, cached_path
+from gridcast.sources.records import Record
+from gridcast.sources.runs import fetch_runs, home
 
 URL = "https://provider.invalid/file.bin"
 SERVER = """
@@ -24,23 +30,31 @@ server.serve_forever()
 """
 
 
-def download(folder: Path, megabytes: int) -> tuple[float, float]:
-    """From a server in another process, on loopback."""
+@contextmanager
+def mirror_of(folder: Path) -> Iterator[str]:
+    """A server in another process, on loopback, in place of every provider."""
+    command = [sys.executable, "-c", SERVER]
+    with subprocess.Popen(
+        command, cwd=folder, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
+    ) as server:
+        assert server.stdout
+        mirror = f"http://127.0.0.1:{int(server.stdout.readline())}"
+        os.environ.update(
+            GRIDCAST_MIRROR=mirror,
+            GRIDCAST_CACHE=str(folder / "cache"),
+            GRIDCAST_OFFLINE="0",
+            no_proxy="127.0.0.1",
+        )
+        try:
+            yield mirror
+        finally:
+            server.terminate()
+
+
+def download(folder: Path, mirror: str, megabytes: int) -> tuple[float, float]:
     served = folder / URL.partition("://")[2]
     served.parent.mkdir(exist_ok=True)
     served.write_bytes(b"DATA" * 250_000 * megabytes)
-    command = [sys.executable, "-c", SERVER]
-    server = subprocess.Popen(
-        command, cwd=folder, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
-    )
-    assert server.stdout
-    mirror = f"http://127.0.0.1:{int(server.stdout.readline())}"
-    os.environ.update(
-        GRIDCAST_MIRROR=mirror,
-        GRIDCAST_CACHE=str(folder),
-        GRIDCAST_OFFLINE="0",
-        no_proxy="127.0.0.1",
-    )
 
     def ours() -> None:
         cached_path(URL).unlink(missing_ok=True)
@@ -52,10 +66,40 @@ def download(folder: Path, megabytes: int) -> tuple[float, float]:
         with requests.get(address, stream=True) as response, (folder / "copy").open("wb") as file:
             file.writelines(response.iter_content(2**20))
 
-    try:
-        return cpu_seconds(ours), cpu_seconds(peer)
-    finally:
-        server.terminate()
+    return cpu_seconds(ours), cpu_seconds(peer)
+
+
+def nmme(folder: Path, mirror: str) -> tuple[float, float]:
+    """One model's hindcasts and forecast in CPC's layout and size, cut to Pakistan's window."""
+    source = load_catalog()["nmme-prate"].model_copy(update={"models": ("CFSv2",)})
+    now, paths = this_month(), []
+    rates = np.random.default_rng(0).gamma(2, 2e-5, (9, 181, 360)).astype("f4")
+    for start in range(now - 35 * 12, now + 1, 12):
+        url = source.address(start, model="CFSv2", release=now // 12)
+        paths.append(url.partition("://")[2])
+        months, units = start - 1960 * 12 + np.arange(9.0), {"units": "months since 1960-01-01"}
+        coords = {"target": ("target", months, units), "lat": np.arange(90.0, -91, -1)}
+        coords |= {"lon": np.arange(360.0), "initial_time": ("initial_time", months[:1], units)}
+        data = xr.Dataset({"fcst": (("target", "lat", "lon"), rates, {"units": "mm/s"})}, coords)
+        (folder / paths[-1]).parent.mkdir(parents=True, exist_ok=True)
+        data.to_netcdf(folder / paths[-1], engine="scipy")
+
+    def ours() -> None:
+        shutil.rmtree(home(source), ignore_errors=True)
+        record = Record("predictors.nmme", source, range(now - 35 * 12, now))
+        with Downloader() as downloader:
+            fetch_runs(record, now - 1, (55, 85, 15, 45), downloader)
+
+    def peer() -> None:
+        runs = []
+        for path in paths:
+            (folder / "copy.nc").write_bytes(requests.get(f"{mirror}/{path}").content)
+            with xr.open_dataset(folder / "copy.nc", decode_times=False) as data:
+                window = data["fcst"].sel(lat=slice(45, 15), lon=slice(55, 85))
+                runs.append(window.drop_vars("target").load())
+        xr.concat(runs, "issue").to_netcdf(folder / "runs.nc")
+
+    return cpu_seconds(ours), cpu_seconds(peer)
 
 
 def continuation(cells: int) -> tuple[float, float]:
@@ -81,8 +125,9 @@ def continuation(cells: int) -> tuple[float, float]:
 
 
 def main() -> None:
-    with tempfile.TemporaryDirectory() as folder:
-        rows = {f"download {size} MB / requests": download(Path(folder), size) for size in (5, 300)}
+    with tempfile.TemporaryDirectory() as name, mirror_of(folder := Path(name)) as mirror:
+        rows = {f"download {mb} MB / requests": download(folder, mirror, mb) for mb in (5, 300)}
+        rows["one NMME model / requests and xarray"] = nmme(folder, mirror)
     rows |= {f"continue {n} cells / np.interp loop": continuation(n) for n in (1000, 10_000)}
     for name, (ours, peer) in rows.items():
         print(f"{name:40} {ours:7.3f} s {peer:7.3f} s  {peer / ours:5.2f} times the peer's speed")

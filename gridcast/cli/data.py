@@ -135,7 +135,7 @@ def _check_live(study: "Study") -> None:
     answers, failed = try_addresses(study)
     if not answers:
         return print("Every source of this study is local, so there is no address to try.")
-    _show([(one.key, one.text, one.url) for one in answers], ("Source", "Result", "Address"))
+    _show(answers, ("Source", "Result", "Address"))
     if failed:
         raise GridcastError(
             f"{', '.join(failed)} cannot be fetched now. If a file has moved, correct its url in "

@@ -1,7 +1,6 @@
 """Asking each of a study's addresses for a few bytes."""
 
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
 
 import requests
 
@@ -18,31 +17,21 @@ from gridcast.study.schema import Study, at
 BYTES, SECONDS, AT_ONCE = 256, 8, 16
 
 
-@dataclass(frozen=True)
-class Answer:
-    key: str
-    url: str
-    text: str
-
-
-def try_addresses(study: Study) -> tuple[list[Answer], list[str]]:
-    """What each address answers, and the sources that could not be fetched. Nothing is kept."""
+def try_addresses(study: Study) -> tuple[list[tuple[str, str, str]], list[str]]:
+    """A source, an answer and an address for each try; and the sources that cannot be fetched."""
     groups = {key: _samples(record) for key, record in find_records(study).items()}
     with at(study, "region"):
         if zones := geography.zones_source(study):
             boundary = load_boundary(study.region.boundary) if study.region.boundary else None
             groups["region.zones"] = [list(geography.addresses(study, boundary, zones).values())]
-    asked = {url: key for key, own in reversed(groups.items()) for urls in own for url in urls}
+    asked: dict[str, str] = {}
+    for key, own in groups.items():
+        asked |= {url: key for urls in own for url in urls if url not in asked}
     if asked and Downloader().offline:
         raise GridcastError("GRIDCAST_OFFLINE is set, so no address may be tried. Unset it.")
     with ThreadPoolExecutor(AT_ONCE) as pool:
         found = dict(zip(asked, pool.map(_ask, asked), strict=True))
-    answers = [
-        Answer(key, address(url), found[url][1])
-        for key, own in groups.items()
-        for urls in own
-        for url in urls
-    ]
+    answers = [(key, found[url][1], address(url)) for url, key in asked.items()]
     return answers, [
         key
         for key, own in groups.items()
@@ -82,5 +71,7 @@ def _ask(url: str) -> tuple[bool, str]:
         return False, WEB_PAGE if start else "the file is empty"
     whole = response.headers.get("Content-Range", "").rpartition("/")[2]
     size = whole or response.headers.get("Content-Length", "")
-    text = f"answers, {int(size) / 1e6:,.1f} MB" if size.isdecimal() else "answers"
+    text = (
+        f"answers, {int(size) / 1e6:,.1f} MB" if size.isdecimal() and int(size) > 1e5 else "answers"
+    )
     return True, text + f", from {response.url}" * bool(response.history)

@@ -152,7 +152,7 @@ def describe_entry(name: str, entry: Entry) -> Facts:
     tried = "" if entry.tried_live else "\n(not tried against the live server)"
     facts = {
         "Source": entry.title,
-        "In a study": f"{{ {', '.join(keys)} }}",
+        "In a study": "zones = " * (entry.kind == "zones") + f"{{ {', '.join(keys)} }}",
         "Address": entry.url and entry.url + tried,
         "Files": entry.path and ", ".join(map(str, entry.path)),
         "Variable": entry.variable,
