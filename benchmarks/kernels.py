@@ -28,7 +28,7 @@ from benchmarks.timing import cpu_seconds
 from gridcast.conventions import Array
 from gridcast.forecast.learners import LEARNERS, make_learner
 from gridcast.forecast.selection import choose, screen, select
-from gridcast.kernels.gamma import all_subsets, gamma_lines
+from gridcast.kernels.gamma_test import all_subsets, gamma_lines
 
 CELLS, YEARS, HELD_OUT = 1437, 66, 5
 

@@ -21,7 +21,7 @@ from gridcast.conventions import (
 from gridcast.errors import GridcastError, suggest
 from gridcast.io.text import read_result_table
 from gridcast.seasons import Season
-from gridcast.verification.verdict import VERDICTS, stored_verdicts
+from gridcast.verification.uncertainty import VERDICTS, stored_verdicts
 
 FORMAT_VERSION = 1
 """That of run.json."""

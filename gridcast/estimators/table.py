@@ -17,8 +17,7 @@ from sklearn.svm import SVR, NuSVR
 
 from gridcast.errors import GridcastError, suggest
 from gridcast.estimators.anfis import ANFISRegressor
-from gridcast.estimators.elm import ELMRegressor
-from gridcast.estimators.grnn import GRNNRegressor
+from gridcast.estimators.networks import ELMRegressor, GRNNRegressor
 
 _TUNING_SAMPLES = 300
 

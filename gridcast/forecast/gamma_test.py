@@ -20,7 +20,13 @@ from gridcast.conventions import Array
 from gridcast.errors import GridcastError
 from gridcast.forecast.learners import check_positive
 from gridcast.kernels import screening
-from gridcast.kernels.gamma import NEIGHBOURS, all_subsets, fit_lines, gamma_lines, transinformation
+from gridcast.kernels.gamma_test import (
+    NEIGHBOURS,
+    all_subsets,
+    fit_lines,
+    gamma_lines,
+    transinformation,
+)
 from gridcast.kernels.neighbours import neighbour_gaps
 
 MOST_SAMPLES = 50_000

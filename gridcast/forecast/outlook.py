@@ -21,7 +21,7 @@ from gridcast.forecast.scores import (
     period,
 )
 from gridcast.forecast.settings import HEADLINE, Settings
-from gridcast.kernels.ladder import index_at
+from gridcast.kernels.standardise import index_at
 
 QUANTILES = (0.1, 0.25, 0.5, 0.75, 0.9)
 _NODES, _NODE_WEIGHTS = np.polynomial.hermite_e.hermegauss(7)

@@ -9,7 +9,7 @@ from gridcast.conventions import Array
 from gridcast.errors import GridcastError, suggest
 from gridcast.forecast.learners import MOST_YEARS, check_positive
 from gridcast.forecast.selectors import COLLINEAR, SELECTORS, ranks
-from gridcast.kernels.gamma import NEIGHBOURS, all_subsets
+from gridcast.kernels.gamma_test import NEIGHBOURS, all_subsets
 from gridcast.kernels.screening import short_list, standardise
 
 __all__ = ["SELECTORS", "check_selection", "choose", "screen", "select"]

@@ -10,7 +10,7 @@ from collections.abc import Callable
 import numpy as np
 
 from gridcast.conventions import Array
-from gridcast.kernels.gamma import all_subsets, gamma_lines, transinformation
+from gridcast.kernels.gamma_test import all_subsets, gamma_lines, transinformation
 from gridcast.kernels.rfe import eliminate
 from gridcast.kernels.screening import short_list, standardise
 

@@ -17,6 +17,7 @@ from shapely.affinity import translate
 
 from gridcast.conventions import WHOLE_REGION, Array
 from gridcast.errors import GridcastError, require, suggest
+from gridcast.grid.boxes import Box
 
 log = logging.getLogger(__name__)
 
@@ -27,8 +28,6 @@ LARGEST_FILE_MB = 500
 MOST_ZONES = 20_000
 _SLIVER = 0.005
 _GEOJSON = (".geojson", ".json")
-
-Box = tuple[float, float, float, float]
 
 
 @dataclass(frozen=True)

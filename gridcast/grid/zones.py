@@ -12,6 +12,7 @@ from shapely import Geometry
 
 from gridcast.conventions import WHOLE_REGION, Array, space_dims
 from gridcast.errors import GridcastError
+from gridcast.grid.boxes import cell_edges
 from gridcast.grid.shapes import Boundary, Zones, box_around, load_boundary
 
 log = logging.getLogger(__name__)
@@ -48,11 +49,9 @@ def grid_axes(like: xr.DataArray | xr.Dataset) -> tuple[Axis, Axis]:
 
     def axis(centres: Array, other: Array) -> Axis:
         order = np.argsort(centres)
-        centres = centres[order]
         # A single row or column is taken to have square cells.
-        steps = next((s for s in map(np.diff, (centres, np.sort(other))) if s.size), np.ones(1))
-        inner = (centres[1:] + centres[:-1]) / 2
-        return Axis(np.r_[centres[0] - steps[0] / 2, inner, centres[-1] + steps[-1] / 2], order)
+        width = np.diff(np.sort(other))[0] if other.size > 1 else 1.0
+        return Axis(cell_edges(centres[order], width), order)
 
     rows = axis(lat, lon)
     return Axis(rows.edges.clip(-90, 90), rows.order), axis(lon, lat)
@@ -108,12 +107,6 @@ def cell_mask(like: xr.DataArray, path: str | Path) -> xr.DataArray:
     coords = {name: like[name] for name in like.coords if set(like[name].dims) <= set(dims)}
     cover = np.divide(inside, whole, out=np.zeros_like(whole), where=whole > 0)
     return xr.DataArray(cover.clip(0, 1), coords, dims, name="cover")
-
-
-def sphere_area(geometry: Geometry) -> float:
-    """A shape's area in km2."""
-    west, south, east, north = geometry.bounds
-    return float(_overlap(_sides(geometry), np.r_[south, north], np.r_[west, east]).sum())
 
 
 def _grid_weights(

@@ -13,9 +13,9 @@ from gridcast.conventions import Array, Categories
 from gridcast.errors import GridcastError, suggest
 from gridcast.indices.definitions import Index
 from gridcast.indices.flags import Flag
-from gridcast.kernels import candidates, distributions
+from gridcast.kernels import distributions, other_distributions
 from gridcast.kernels.distributions import Family, Sample, normal_scores
-from gridcast.kernels.empirical import Empirical
+from gridcast.kernels.other_distributions import Empirical
 
 FLAG, YEARS, FAMILY, ZERO_SHARE, COEFFICIENTS = range(5)
 
@@ -25,17 +25,17 @@ CANDIDATES: dict[str, Family] = {
     "pearson3": distributions.Pearson3(),
     "normal": distributions.Normal(),
     "logistic": distributions.Logistic(),
-    "laplace": candidates.Laplace(),
-    "gumbel": candidates.Gumbel(),
-    "gev": candidates.ExtremeValue(),
-    "weibull": candidates.Weibull(),
-    "weibull3": candidates.Weibull3(),
-    "log-normal": candidates.LogNormal(),
-    "log-normal3": candidates.LogNormal3(),
-    "inverse-gamma": candidates.InverseGamma(),
-    "beta4": candidates.Beta4(),
-    "johnson-sb": candidates.JohnsonBounded(),
-    "johnson-su": candidates.JohnsonUnbounded(),
+    "laplace": other_distributions.Laplace(),
+    "gumbel": other_distributions.Gumbel(),
+    "gev": other_distributions.ExtremeValue(),
+    "weibull": other_distributions.Weibull(),
+    "weibull3": other_distributions.Weibull3(),
+    "log-normal": other_distributions.LogNormal(),
+    "log-normal3": other_distributions.LogNormal3(),
+    "inverse-gamma": other_distributions.InverseGamma(),
+    "beta4": other_distributions.Beta4(),
+    "johnson-sb": other_distributions.JohnsonBounded(),
+    "johnson-su": other_distributions.JohnsonUnbounded(),
 }
 """The families among which BIC chooses. A new one goes at the end, so that saved codes hold."""
 

@@ -1,4 +1,4 @@
-"""The compiled inner loops of the standardised indices.
+"""The compiled inner loops of the standardised indices: from totals to scores, and scores to index.
 
 Samples are columns of a C-ordered float64 array (year, sample). The loops run along its rows and
 call no library function, so that the compiler turns them into vector instructions.
@@ -204,3 +204,34 @@ def gamma_series(x: Array, shape: Array, largest: Array, out: Array, lanes: int)
                     total[j] = partial
             for j in range(width):
                 target[j] = total[j]
+
+
+@kernel
+def _climb(cuts: Array, levels: Array, means: Array, spreads: Array, at: Array, out: Array) -> None:
+    top = len(levels) - 1
+    for case in range(len(cuts)):
+        step = 0
+        for node in range(len(at)):
+            score = means[case] + spreads[case] * at[node]
+            while step <= top and cuts[case, step] < score:
+                step += 1
+            if score != score or cuts[case, 0] != cuts[case, 0]:
+                out[case, node] = np.nan
+            elif step == 0 or step > top:
+                out[case, node] = levels[min(step, top)]
+            else:
+                below, above = cuts[case, step - 1], cuts[case, step]
+                share = (score - below) / (above - below)
+                out[case, node] = levels[step - 1] + share * (levels[step] - levels[step - 1])
+
+
+def index_at(cuts: Array, levels: Array, means: Array, spreads: Array, at: Array) -> Array:
+    """The index (..., node) at the scores `means + spreads * at`, with `at` ascending.
+
+    `cuts` (..., level) holds the finite, ascending scores at which the index equals `levels`.
+    """
+    out = np.empty((means.size, len(at)))
+    table = np.ascontiguousarray(cuts, float).reshape(-1, len(levels))
+    flat = (np.array(np.broadcast_to(a, means.shape), float).ravel() for a in (means, spreads))
+    _climb(table, np.array(levels, float), *flat, np.array(at, float), out)  # type: ignore[call-arg]
+    return out.reshape(*means.shape, len(at))

@@ -5,7 +5,8 @@ import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 
-from gridcast.grid.shapes import NATURAL_EARTH, Box
+from gridcast.grid.boxes import Box
+from gridcast.grid.shapes import NATURAL_EARTH
 from gridcast.io.text import file_stem
 from gridcast.products import painting, scales, style
 from gridcast.products.ground import Ground

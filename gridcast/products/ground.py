@@ -9,7 +9,8 @@ import xarray as xr
 from shapely import Geometry
 
 from gridcast.conventions import Array, space_dims
-from gridcast.grid.shapes import NATURAL_EARTH, Boundary, Box, Zones, box_around, bundled
+from gridcast.grid.boxes import Box
+from gridcast.grid.shapes import NATURAL_EARTH, Boundary, Zones, box_around, bundled
 from gridcast.grid.zones import grid_axes
 
 _FINEST_DETAIL = 1 / 1500  # of the map's width: less than a dot in print

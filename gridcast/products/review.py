@@ -18,7 +18,7 @@ from gridcast.products.page import TEMPLATES, render_page
 from gridcast.products.sheet import Press
 from gridcast.products.view import Outlook, View, same_cells, same_question
 from gridcast.results import ARCHIVE, File
-from gridcast.verification.contingency import doubled_odds
+from gridcast.verification.deterministic import doubled_odds
 
 log = logging.getLogger(__name__)
 
@@ -213,7 +213,7 @@ def _in_words(results: View, row: pd.Series, index: xr.DataArray) -> str:
     return f"{text} No warning was given."
 
 
-def _table(results: View, frame: pd.DataFrame) -> tables.Table:
+def _table(results: View, frame: pd.DataFrame) -> tables.PageTable:
     frame = frame.loc[zones := tables.ranked(results, frame["observed"])]
 
     def percents(name: str) -> list[tables.Cell]:

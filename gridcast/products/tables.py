@@ -24,7 +24,7 @@ class Cell:
 
 
 @dataclass(frozen=True)
-class Table:
+class PageTable:
     """Named rows of cells. The row named `total` stays on top when the rest are sorted."""
 
     caption: str
@@ -60,7 +60,7 @@ def ranges(low: Any, high: Any) -> list[Cell]:
     ]
 
 
-def by_zone(results: View, caption: str, zones: Sequence[str], columns: Columns) -> Table:
+def by_zone(results: View, caption: str, zones: Sequence[str], columns: Columns) -> PageTable:
     kind = "Place" if results.places_are_zones else "Zone"
     names = ["Whole region" if zone == WHOLE_REGION else zone for zone in zones]
     if results.single:
@@ -69,7 +69,7 @@ def by_zone(results: View, caption: str, zones: Sequence[str], columns: Columns)
         caption += f" Only {MOST_ROWS} rows are shown; the CSV files hold them all."
     columns = {name: column for name, column in columns.items() if any(c.value for c in column)}
     rows = list(zip(names, zip(*columns.values(), strict=True), strict=False))
-    return Table(caption, [kind, *columns], rows, total=len(zones) > 1)
+    return PageTable(caption, [kind, *columns], rows, total=len(zones) > 1)
 
 
 def ranked(results: View, values: pd.Series) -> list[str]:
@@ -78,7 +78,7 @@ def ranked(results: View, values: pd.Series) -> list[str]:
     return [WHOLE_REGION, *([] if results.single else others.index[:MOST_ROWS])]
 
 
-def outlook_table(results: View, outlook: Outlook, change: Change | None) -> Table:
+def outlook_table(results: View, outlook: Outlook, change: Change | None) -> PageTable:
     area = results.expected_area(outlook)
     area = area.reindex(zones := ranked(results, area["or_worse"]))
     normal = results.normal(outlook)
@@ -122,7 +122,7 @@ def outlook_table(results: View, outlook: Outlook, change: Change | None) -> Tab
     return by_zone(results, caption, zones, columns)
 
 
-def conditions_table(results: View) -> Table | None:
+def conditions_table(results: View) -> PageTable | None:
     table = results.table(File.CONDITIONS_TABLE, optional=True)
     if table.empty or table["rain_mm"].isna().all():
         return None
@@ -144,7 +144,7 @@ def conditions_table(results: View) -> Table | None:
     return by_zone(results, caption, zones, columns)
 
 
-def models_table(results: View, outlook: Outlook) -> Table:
+def models_table(results: View, outlook: Outlook) -> PageTable:
     scores = results.scores(outlook)
     order = sorted(scores.index, key=lambda m: (m != results.headline, m in style.BASELINES))
     scores = scores.loc[order]
@@ -165,7 +165,7 @@ def models_table(results: View, outlook: Outlook) -> Table:
     names = [style.model_label(m) + " (baseline)" * (m in style.BASELINES) for m in order]
     caption = f"What each model says of {outlook.name}, and its record at this lead."
     body = list(zip(names, zip(*columns.values(), strict=True), strict=True))
-    return Table(caption, ["Model", *columns], body, total=results.headline in order)
+    return PageTable(caption, ["Model", *columns], body, total=results.headline in order)
 
 
 def _chance_range(results: View, outlook: Outlook, zones: list[str]) -> tuple[Any, Any]:

@@ -10,7 +10,7 @@ from gridcast.conventions import WHOLE_REGION, month_in_words
 from gridcast.products.scales import chance, number
 from gridcast.products.style import season_title
 from gridcast.products.view import Outlook, View
-from gridcast.verification.verdict import LEAST_SKILL
+from gridcast.verification.uncertainty import LEAST_SKILL
 
 _NOTABLE = np.log(1.3)  # a change of odds smaller than this is called close to normal
 _MARKED = np.log(3)

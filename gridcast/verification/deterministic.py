@@ -1,17 +1,20 @@
-"""Scores of single-valued forecasts."""
+"""Scores of forecasts that give one value, or name one category."""
 
 from collections.abc import Mapping
+from typing import Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from gridcast.conventions import Array
+from gridcast.conventions import Array, exact_shares
 
 NEAR_ZERO = 0.1
 """Percentage errors leave out observations within this many standard deviations of zero."""
 
 # A forecast that varies by less than this share of the observed spread varies only by rounding.
 _CONSTANT = 1e-5
+
+Rule = float | Literal["likeliest"]
 
 
 def ratio(top: Array, bottom: Array) -> Array:
@@ -101,4 +104,47 @@ def deterministic_scores(forecast: ArrayLike, observed: ArrayLike) -> dict[str, 
         "kge": 1 - np.sqrt((r - 1) ** 2 + (spread_ratio - 1) ** 2 + offset**2),
         "willmott": 1 - ratio(mean(error**2), mean(potential**2)),
         "sd_ratio": spread_ratio,
+    }
+
+
+def doubled_odds(probability: float) -> float:
+    """The probability whose odds are twice those given."""
+    return 2 * probability / (1 + probability)
+
+
+def called_category(or_worse: Array, rule: Rule) -> Array:
+    """The category that a forecast (event, ...) names: the worst whose chance reaches `rule`."""
+    if rule == "likeliest":
+        return exact_shares(or_worse, axis=0).argmax(axis=0)
+    return (or_worse >= rule).sum(axis=0)
+
+
+def table_scores(table: Array) -> dict[str, Array]:
+    """Heidke's, Peirce's and Gerrity's scores, and the rates for drought of any category.
+
+    Tables are (..., observed, forecast).
+    Gerrity's score is the mean of Peirce's over the splits into "this or worse" and the rest.
+    A split with no observation on one side is left out. See Wilks (2019), section 9.2.
+    """
+    shares = ratio(table, table.sum(axis=(-2, -1), keepdims=True))
+    observed, forecast = shares.sum(axis=-1), shares.sum(axis=-2)
+    correct = np.trace(shares, axis1=-2, axis2=-1)
+    chance = (observed * forecast).sum(axis=-1)
+
+    def called(rows: slice, split: int) -> Array:
+        part = shares[..., rows, :]
+        return ratio(part[..., split:].sum(axis=(-2, -1)), part.sum(axis=(-2, -1)))
+
+    splits = range(1, table.shape[-1])
+    hits = np.array([called(slice(split, None), split) for split in splits])
+    false_alarms = np.array([called(slice(split), split) for split in splits])
+    gains = hits - false_alarms
+    return {
+        "heidke": ratio(correct - chance, 1 - chance),
+        "peirce": ratio(correct - chance, 1 - (observed**2).sum(axis=-1)),
+        "gerrity": ratio(np.nansum(gains, axis=0), np.isfinite(gains).sum(axis=0)),
+        "hit_rate": hits[0],
+        "false_alarm_rate": false_alarms[0],
+        "false_alarm_ratio": ratio(shares[..., 0, 1:].sum(axis=-1), forecast[..., 1:].sum(axis=-1)),
+        "proportion_correct": correct,
     }

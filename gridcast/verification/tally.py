@@ -1,4 +1,4 @@
-"""One pass over a chunk of cells: scores by cell, and weighted sums by year for pooling."""
+"""Scores from sums: one pass over each chunk of cells, then the region's, with intervals."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -9,9 +9,21 @@ from scipy.special import ndtr
 
 from gridcast.conventions import Array, Categories, variable_name
 from gridcast.verification import probabilistic
-from gridcast.verification.contingency import Rule, called_category, table_scores
-from gridcast.verification.deterministic import moment_scores, moment_terms, ratio
-from gridcast.verification.uncertainty import skill_error, skill_p_value
+from gridcast.verification.deterministic import (
+    Rule,
+    called_category,
+    moment_scores,
+    moment_terms,
+    ratio,
+    table_scores,
+    variance,
+)
+from gridcast.verification.uncertainty import (
+    block_draws,
+    skill_error,
+    skill_p_value,
+    value_and_interval,
+)
 
 REFERENCE = "climatology"
 BASELINES = ("esp", "trend")
@@ -19,6 +31,9 @@ RAREST_BY_CELL = 0.05
 """Events rarer than this give a cell one or two cases in a lifetime, and are scored only pooled."""
 
 Arrays = dict[str, Array]
+
+# Probabilities are stored to seven digits, and their rounding must not become an interval.
+_ROUNDING = 1e-6
 
 
 @dataclass(frozen=True)
@@ -232,3 +247,105 @@ def tally(
         whole[:, live] = scores
         maps[name] = whole.reshape(len(scores), *space)
     return maps, stacked([by_year for _, by_year in tallies])
+
+
+def _constant_rps(binned: Array) -> Array:
+    """The summed score of quoting the observed shares, from (draw, event, happened, bin)."""
+    others, events = np.moveaxis(binned.sum(axis=-1), -1, 0)
+    return ratio(others * events, others + events).sum(axis=1)
+
+
+def _reliability_slope(binned: Array, promised: Array, promised_squared: Array) -> Array:
+    """The weighted regression of outcome on probability, from sums by (draw, happened, bin)."""
+    total = binned.sum(axis=(1, 2))
+    mean, rate, product = (
+        ratio(part.sum(axis=1), total) for part in (promised.sum(1), binned[:, 1], promised[:, 1])
+    )
+    return ratio(product - mean * rate, variance(mean, ratio(promised_squared, total)))
+
+
+def _roc_area(histogram: Array, draws: Array) -> Array:
+    """The ROC area, less any that the same ranking would earn from the reference's own chances."""
+    others, events, expected = histogram.swapaxes(0, 1)
+    unearned = probabilistic.pooled_roc_area(others + events - expected, expected, draws) - 0.5
+    return probabilistic.pooled_roc_area(others, events, draws) - np.nan_to_num(unearned)
+
+
+def _at_least_chance(estimate: Array, binned: Array) -> Array:
+    """A ROC area whose interval is no narrower than chance gives for so few independent cases.
+
+    Resampling two or three droughts finds little spread, however lucky their ranks were. How much
+    the share in drought varies between years, in `binned` (year, happened, bin), says how many
+    independent cases a year holds.
+    """
+    others, events = binned.sum(axis=-1).T
+    shares = (events / (others + events).clip(min=1e-30))[others + events > 0]
+    spread = shares.mean() * (1 - shares.mean()) if len(shares) else 0
+    margin = 1.96 * np.sqrt(shares.var() / (12 * len(shares))) / spread if spread else 0
+    value, low, high = estimate
+    widest = value, np.minimum(low, value - margin), np.maximum(high, value + margin)
+    return np.clip(widest, 0, 1)
+
+
+def _widened(scores: Arrays) -> Arrays:
+    """Wider intervals for the scores that ignore how large a forecast's departures are.
+
+    Each pair of years meets twice, once either way round as teacher and pupil. Without skill that
+    doubles the variance of these scores, and resampling finished forecasts cannot show it.
+    """
+    return {
+        name: (one[0] + np.sqrt(2) * (one - one[0])).clip(-(name == "correlation"), 1)
+        for name, one in scores.items()
+        if name.startswith(("roc_area", "correlation"))
+    }
+
+
+def pooled_scores(by_year: Arrays, question: Question) -> Arrays:
+    """Each score as (value, low, high). Whole years are resampled, since cells move together."""
+    used = by_year["cases"] + by_year["pairs"] > 0
+    years = int(used.sum())
+    draws = block_draws(years) if years else np.zeros((2, 0))
+    sums = {
+        name: np.tensordot(draws, values[used], axes=1)
+        for name, values in by_year.items()
+        if name != "roc"
+    }
+    scores = summed_scores(sums, question.suffixes)
+    scores["rpss_constant"] = 1 - ratio(sums["rps"], _constant_rps(sums["binned"]))
+    for event, suffix in enumerate(question.suffixes):
+        binned, promised = sums["binned"][:, event], sums["promised"][:, event]
+        found = {
+            "roc_area": _roc_area(by_year["roc"][used, event], draws),
+            "reliability_slope": _reliability_slope(
+                binned, promised, sums["promised squared"][:, event]
+            ),
+            **probabilistic.brier_parts(binned.sum(axis=1), promised.sum(axis=1), binned[:, 1]),
+        }
+        scores |= {f"{name}{suffix}": values for name, values in found.items()}
+    estimates = value_and_interval(np.array(list(scores.values())), years)
+    scores = dict(zip(scores, estimates, strict=True))
+    for event, suffix in enumerate(question.suffixes):
+        name = f"roc_area{suffix}"
+        scores[name] = _at_least_chance(scores[name], by_year["binned"][:, event])
+    if question.reuses_years:
+        scores |= _widened(scores)
+    return {name: np.where(abs(values) < _ROUNDING, 0, values) for name, values in scores.items()}
+
+
+def pooled_tables(by_year: Arrays) -> Arrays:
+    """Reliability diagrams, ROC curves and the confusion table.
+
+    Counts are weighted by area, and scaled so that they add up to the number of cases.
+    """
+    sums = {name: values.sum(axis=0) for name, values in by_year.items()}
+    as_cases = np.nan_to_num(ratio(sums["count"], sums["cases"]))
+    count = sums["binned"].sum(axis=1)
+    return {
+        "reliability_probability": ratio(sums["promised"].sum(axis=1), count),
+        "reliability_frequency": ratio(sums["binned"][:, 1], count),
+        "reliability_count": count * as_cases,
+        "roc_hit_rate": probabilistic.roc_curve(sums["roc"][:, 1]),
+        "roc_false_alarm_rate": probabilistic.roc_curve(sums["roc"][:, 0]),
+        "confusion": sums["confusion"] * as_cases,
+        "years": (by_year["count"] > 0).sum(),
+    }

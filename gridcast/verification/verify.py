@@ -1,4 +1,4 @@
-"""Verification of a hindcast, by cell and pooled."""
+"""Verification of a hindcast: by cell, pooled, and of the area in drought."""
 
 import uuid
 from numbers import Real
@@ -11,10 +11,22 @@ import xarray as xr
 
 from gridcast.conventions import Categories, space_dims
 from gridcast.errors import GridcastError
-from gridcast.verification import probabilistic, uncertainty, verdict
-from gridcast.verification.contingency import Rule, doubled_odds
-from gridcast.verification.pooling import pooled_scores, pooled_tables
-from gridcast.verification.tally import Arrays, Question, stacked, tally
+from gridcast.verification import probabilistic, uncertainty
+from gridcast.verification.deterministic import (
+    Rule,
+    doubled_odds,
+    moment_scores,
+    moment_terms,
+    ratio,
+)
+from gridcast.verification.tally import (
+    Arrays,
+    Question,
+    pooled_scores,
+    pooled_tables,
+    stacked,
+    tally,
+)
 
 _RUN = ("model", "season", "lead")
 _CELLS_AT_ONCE = 1024
@@ -26,7 +38,7 @@ _TABLE_DIMS = {
     "roc_false_alarm_rate": ("event", "cut"),
     "confusion": ("observed_category", "forecast_category"),
     "years": (),
-    **dict.fromkeys(verdict.VERDICTS, ()),
+    **dict.fromkeys(uncertainty.VERDICTS, ()),
     "pooled": ("score", "estimate"),
 }
 _LONG_NAMES = {
@@ -53,6 +65,9 @@ _LONG_NAMES = {
     "cases": "number of years scored in the cell",
     "pooled": "area-weighted score with its interval",
 }
+
+_CASE = ["zone", "season", "year", "category"]
+_ROW = ["zone", "season", "lead", "model", "category"]
 
 
 def verify(
@@ -117,7 +132,7 @@ def verify(
 
     maps = stacked([_joined(parts, layout) for parts, _ in results])
     tables = stacked([found for _, (_, found) in results])
-    maps["significant"] = verdict.by_cell(maps, maps.pop("gain"), tables["skill_shown"])
+    maps["significant"] = uncertainty.by_cell(maps, maps.pop("gain"), tables["skill_shown"])
     skill = xr.Dataset(
         by_run(maps, dict.fromkeys(maps, space)) | by_run(tables, _TABLE_DIMS),
         coords=data["expected"].isel(year=0, drop=True).coords,
@@ -131,7 +146,7 @@ def skill_table(skill: xr.Dataset) -> pd.DataFrame:
         "years": skill["years"],
         "cells": (skill["cases"] > 0).sum(space_dims(skill)),
         "cells_with_skill": skill["significant"].sum(space_dims(skill)),
-        **{name: skill[name] > 0 for name in verdict.VERDICTS},
+        **{name: skill[name] > 0 for name in uncertainty.VERDICTS},
     }
     table = xr.Dataset(columns).reset_coords(drop=True).to_dataframe(_RUN).reset_index()
     table.insert(len(_RUN), "scheme", skill.attrs.get("scheme", ""))
@@ -246,7 +261,7 @@ def _pooled(by_year: Arrays, question: Question) -> tuple[list[str], Arrays]:
         own = {name: values[model] for name, values in by_year.items()}
         scores = pooled_scores(own, question)
         pooled = {"pooled": np.array(list(scores.values()))}
-        results.append(pooled_tables(own) | pooled | verdict.regional(scores))
+        results.append(pooled_tables(own) | pooled | uncertainty.regional(scores))
     return list(scores), stacked(results)
 
 
@@ -280,6 +295,33 @@ def _described(skill: xr.Dataset, attrs: dict[Any, Any], question: Question) -> 
         if rule == "likeliest"
         else f"the worst category whose chance, of that or worse, is at least {rule:.1%}",
         confidence=uncertainty.CONFIDENCE,
-        least_skill=verdict.LEAST_SKILL,
+        least_skill=uncertainty.LEAST_SKILL,
         false_discovery_rate=uncertainty.FALSE_DISCOVERY_RATE,
+    )
+
+
+def verify_area(area: pd.DataFrame) -> pd.DataFrame:
+    """Score the hindcast rows of area.csv against its observed rows.
+
+    The quantity is the percentage of the zone in each drought category or worse. `coverage` is the
+    share of years inside the 80% interval, by the randomised probability integral transform, since
+    the area is often exactly zero. It is blank for models that have no interval.
+    """
+    area = area[area["category"] != Categories().names[0]]
+    observed = area.loc[area["kind"] == "observed", [*_CASE, "or_worse"]]
+    cases = area[area["kind"] == "hindcast"].merge(observed, on=_CASE, suffixes=("", "_observed"))
+    numbers = cases.reindex(columns=["or_worse", "or_worse_observed", "below", "at"])
+    forecast, outcome, below, at = numbers.to_numpy(float, na_value=np.nan).T
+    covered = np.where(np.isfinite(outcome), probabilistic.interval_coverage(below, at), np.nan)
+    terms = cases[_ROW].assign(
+        **moment_terms(forecast, outcome), covered=covered, intervals=np.isfinite(covered)
+    )
+    totals = terms.groupby(_ROW, sort=False, observed=True, as_index=False).sum()
+    sums = {name: totals[name].to_numpy(float) for name in totals.columns.difference(_ROW)}
+    scores = moment_scores(sums)
+    table = totals[_ROW].astype({"lead": int})
+    return table.assign(
+        years=sums["pairs"].astype(int),
+        **{name: scores[name] for name in ("correlation", "nrmse", "bias")},
+        coverage=ratio(sums["covered"], sums["intervals"]),
     )

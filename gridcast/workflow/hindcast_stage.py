@@ -19,8 +19,7 @@ from gridcast.grid.tiles import Tiling
 from gridcast.io.results import tile_writer
 from gridcast.io.text import read_result_table, write_table
 from gridcast.study.schema import at
-from gridcast.verification.area import verify_area
-from gridcast.verification.verify import skill_table, verify
+from gridcast.verification.verify import skill_table, verify, verify_area
 from gridcast.workflow.areas import part_of
 from gridcast.workflow.fits import Plan, fit_all
 from gridcast.workflow.folder import WORK, Folder

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from gridcast.errors import GridcastError
+from gridcast.grid.shapes import MOST_ZONES
 
 MOST_GRID_CELLS = 30_000_000
 MOST_FORECAST_CELLS = 2_000_000
-MOST_ZONES = 5_000
 MOST_FOLDS = 150
 
 # Measured by benchmarks/study.py; docs/figures.md gives the method.

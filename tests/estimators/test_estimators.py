@@ -5,10 +5,8 @@ from sklearn.utils.estimator_checks import check_estimator
 from statsmodels.nonparametric.kernel_regression import KernelReg
 
 from gridcast.errors import GridcastError
-from gridcast.estimators.anfis import ANFISRegressor, fuzzy_c_means
-from gridcast.estimators.elm import ELMRegressor
-from gridcast.estimators.grnn import GRNNRegressor
-from gridcast.estimators.optimisers import OPTIMISERS
+from gridcast.estimators.anfis import OPTIMISERS, ANFISRegressor, fuzzy_c_means
+from gridcast.estimators.networks import ELMRegressor, GRNNRegressor
 from gridcast.estimators.table import ESTIMATORS, make_estimator
 
 pytestmark = pytest.mark.filterwarnings(

@@ -17,7 +17,7 @@ from gridcast.forecast.regression import averaged_ridge, independent_cells
 from gridcast.forecast.remainder import CERTAIN, fit_climate, needed_scores, normal_scores
 from gridcast.forecast.scenarios import interval, scenario_areas
 from gridcast.kernels.anomalies import apply_lines, fit_lines
-from gridcast.kernels.ladder import index_at
+from gridcast.kernels.standardise import index_at
 
 seeds = st.integers(0, 10_000)
 

@@ -14,7 +14,7 @@ from gridcast.grid.shapes import (
     read_shapes,
     write_shapes,
 )
-from gridcast.grid.zones import sphere_area
+from tests.grid.areas import sphere_area
 
 NAMES = ["کوئٹہ", "Türbat", "<script>", "=a/b"]
 BOXES = [shapely.box(66 + n, 29, 67 + n, 30) for n in range(4)]

@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 
 from gridcast import GridcastError
 from gridcast.grid.shapes import Boundary, Zones, default_zones, load_boundary, write_shapes
-from gridcast.grid.zones import EARTH_RADIUS_KM, cell_mask, sphere_area, zone_weights
+from gridcast.grid.zones import EARTH_RADIUS_KM, cell_mask, zone_weights
+from tests.grid.areas import sphere_area
 
 
 def grid(lat, lon):

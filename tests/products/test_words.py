@@ -9,7 +9,7 @@ from gridcast.io.text import read_result_table, write_table
 from gridcast.products import words
 from gridcast.products.scales import chance, number
 from gridcast.products.view import View, change_since
-from gridcast.verification.verdict import VERDICTS
+from gridcast.verification.uncertainty import VERDICTS
 
 SKILFUL = {("blend", "rpss"): (0.1, 0.3)}
 

@@ -14,7 +14,7 @@ import xarray as xr
 import gridcast
 from gridcast.products.publish import publish
 from gridcast.results import FILES
-from gridcast.verification.verdict import VERDICTS, stored_verdicts
+from gridcast.verification.uncertainty import VERDICTS, stored_verdicts
 
 
 @pytest.fixture

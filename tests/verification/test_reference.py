@@ -7,7 +7,7 @@ import xarray as xr
 from scipy.special import ndtri
 
 from gridcast.conventions import Categories
-from gridcast.verification.contingency import table_scores
+from gridcast.verification.deterministic import table_scores
 from gridcast.verification.verify import verify
 
 

@@ -9,10 +9,9 @@ from scipy import signal, stats
 from scores import continuous
 
 from gridcast.verification import uncertainty
-from gridcast.verification.area import verify_area
-from gridcast.verification.contingency import table_scores
-from gridcast.verification.deterministic import deterministic_scores
+from gridcast.verification.deterministic import deterministic_scores, table_scores
 from gridcast.verification.probabilistic import interval_coverage
+from gridcast.verification.verify import verify_area
 
 seeds = st.integers(0, 10_000)
 

@@ -7,7 +7,7 @@ from scipy.spatial import cKDTree
 
 from gridcast.errors import GridcastError
 from gridcast.forecast.gamma_test import gamma_test, m_test, subset_scores
-from gridcast.kernels.gamma import all_subsets, gamma_lines
+from gridcast.kernels.gamma_test import all_subsets, gamma_lines
 from gridcast.kernels.neighbours import neighbour_gaps
 
 
