@@ -26,6 +26,8 @@ from gridcast.verification.uncertainty import VERDICTS, stored_verdicts
 FORMAT_VERSION = 1
 """That of run.json."""
 
+_LARGE_UNJUDGED_PERCENT = 5
+
 
 class File(StrEnum):
     """A name in a run's folder, and the stage that writes it.
@@ -179,6 +181,12 @@ def pick(table: pd.DataFrame, **wanted: object) -> pd.DataFrame:
     return table
 
 
+def _unjudged(row: pd.Series) -> str:
+    if not (percent := row["unjudged_percent"]) >= _LARGE_UNJUDGED_PERCENT:
+        return ""
+    return f" {percent:.0f}% of the region cannot be judged, and is left out of the shares of area."
+
+
 class Outcome(Results):
     """The results in a folder. Printing it gives the run's summary."""
 
@@ -201,7 +209,14 @@ class Outcome(Results):
             if counts:
                 reasons = (f"{count} {name.replace('_', ' ')}" for name, count in counts.items())
                 lines.append(f"Flagged cells, {season}: {', '.join(reasons)}.")
+        if not facts["forecasts"]:
+            lines += filter(None, map(self._unjudged_lately, facts["flags"]))
         return lines + [self._outlook(forecast) for forecast in facts["forecasts"]]
+
+    def _unjudged_lately(self, season: str) -> str:
+        rows = pick(self.area, kind="observed", zone=WHOLE_REGION, season=season)
+        words = _unjudged(rows.iloc[-1]) if len(rows) else ""
+        return words and f"{season} {rows['year'].iloc[-1]}:{words}"
 
     def _outlook(self, forecast: dict[str, Any]) -> str:
         category, season = self.categories.names[1], forecast["season"]
@@ -216,7 +231,7 @@ class Outcome(Results):
         return (
             f"{name}: {category} drought or worse expected on {headline['or_worse']:.0f}% of the "
             f"area (80% interval {headline['low']:.0f}-{headline['high']:.0f}%; "
-            f"normal {normal:.0f}%). {self._verdict(forecast)}"
+            f"normal {normal:.0f}%).{_unjudged(headline)} {self._verdict(forecast)}"
         )
 
     def _verdict(self, forecast: dict[str, Any]) -> str:

@@ -70,16 +70,21 @@ class Forecaster:
         observations: question.Observations,
         predictors: question.Predictors = None,
         issue: str | None = None,
+        *,
+        confirmed: question.Months = (),
     ) -> Self:
         """Learn from every season that had ended by `issue`, such as "2020-10"; by default, all.
 
         `observations` is precipitation, or a Dataset with `precipitation` and what PET needs, or
         one with a ready-made `index`. `predictors` maps names to DataArrays or `Predictor`s.
+        A month that cannot be weather is an error unless it is `confirmed`, such as ["2022-08"].
         """
-        data, settings = question.as_observations(observations), self.settings
+        screen = question.screen_for(confirmed)
+        data, settings = question.as_observations(observations, screen), self.settings
         target = question.as_target(data, self.index, self.calibration)
         last = parse_month(issue) if issue else int(month_numbers(data["time"]).max())
-        outside, years = question.as_predictors(predictors), season_years(data, self.season)
+        outside = question.as_predictors(predictors, replace(screen, until=last))
+        years = season_years(data, self.season)
         read = how_read(outside)
         if (issued := self.season.issue(self.season.upcoming(last)[0], self.lead)) <= last:
             outside = as_published(outside, issued)
@@ -94,6 +99,7 @@ class Forecaster:
         self._model = Model(*run.run, target, settings, shared, cells, facts)
         self._header = space_coordinates(data)
         self._header.attrs["synthetic"] = data.attrs.get("synthetic", "no")
+        self._header.attrs["confirmed"] = " ".join(map(month_label, sorted(screen.confirmed)))
         return self
 
     def predict(
@@ -101,15 +107,20 @@ class Forecaster:
         observations: question.Observations,
         predictors: question.Predictors = None,
         year: int | None = None,
+        *,
+        confirmed: question.Months = (),
     ) -> xr.Dataset:
         """Forecast the season of `year`; by default, the latest whose issue month has passed.
 
         Pass the whole record, as for `fit`, up to the issue month; later months are ignored.
         The result has `probability` (model, category), `expected` (model), the blend's `quantiles`
-        and `below` (threshold), and `flags`. It is lazy if an input is.
+        and `below` (threshold), and `flags`. It is lazy if an input is. `confirmed` adds to the
+        months that were confirmed for the fit.
         """
-        model, data = self._fitted(), question.as_observations(observations)
-        outside = question.as_predictors(predictors)
+        issued = question.newest_issue(observations, self.season, self.lead, year)
+        screen = question.screen_for(confirmed, issued, self._header.attrs.get("confirmed", ""))
+        model, data = self._fitted(), question.as_observations(observations, screen)
+        outside = question.as_predictors(predictors, screen)
         years = season_years(data, self.season, ahead=self.lead)
         year = int(years[-1]) if year is None else year
         self._check(data, how_read(outside), year, int(years[-1]))

@@ -37,19 +37,24 @@ def hindcast(
     block: int = 5,
     gap: int = 1,
     train: tuple[int, int] | None = None,
+    confirmed: question.Months = (),
     **settings: Any,
 ) -> xr.Dataset:
     """Forecasts of past years, each made without that year's block or the gap around it.
 
     `observations` is precipitation, or a Dataset with `precipitation` and what PET needs, or one
     with a ready-made `index`. `predictors` maps names to monthly DataArrays or `Predictor`s.
+    `confirmed` is as in `Forecaster.fit`.
     `settings` are those of `Forecaster`. Scaling, screening, selection, calibration and the blend's
     weights are all learned again in every fold.
 
     The result is laid out like hindcast.nc, for `verify`. It is lazy if an input is. Years that the
     scheme cannot score are NaN.
     """
-    data, outside = question.as_observations(observations), question.as_predictors(predictors)
+    until = years[1] * 12 + 11 if years and scheme == "forward" else None
+    screen = question.screen_for(confirmed, until)
+    data = question.as_observations(observations, screen)
+    outside = question.as_predictors(predictors, screen)
     target, chosen = question.as_target(data, index, calibration), question.as_settings(settings)
     held_out = Scheme(scheme, block, gap, years, train)
     seasons = [seasons] if isinstance(seasons, Season | str) else seasons

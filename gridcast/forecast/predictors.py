@@ -97,15 +97,16 @@ class Predictor:
     def reduced(self) -> "Predictor":
         """The ensemble mean, in boxes, with time last. Still lazy, and learned from no year."""
         values = self.values.mean("member") if "member" in self.values.dims else self.values
-        if {"lat", "lon"} <= set(values.dims):
+        attrs = dict(self.values.attrs)
+        if {"lat", "lon"} <= set(values.dims) and "box_cells" not in attrs:  # only ever once
             factor = math.ceil(math.sqrt(values.sizes["lat"] * values.sizes["lon"] / MOST_POINTS))
             if factor > 1:
                 boxes = {dim: min(factor, values.sizes[dim]) for dim in ("lat", "lon")}
                 blocks: Any = values.coarsen(boxes, boundary="pad")
-                values = blocks.mean()
+                values, attrs["box_cells"] = blocks.mean(), factor
         order = [dim for dim in ("lat", "lon", *_TIME_DIMS) if dim in values.dims]
         values = values.transpose(*{"model"} & {*values.dims}, ..., *order).astype(np.float32)
-        return replace(self, values=values.assign_attrs(self.values.attrs))
+        return replace(self, values=values.assign_attrs(attrs))
 
 
 @dataclass(frozen=True)

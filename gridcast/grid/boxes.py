@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from gridcast.conventions import Array
@@ -12,6 +13,7 @@ Box = Sequence[float]
 """West, east, south and north, in degrees."""
 
 _SLACK = 1e-4  # degrees; coordinates stored as float32 miss an edge by up to 3e-5
+_LEAST_COVER = 0.95
 
 
 def cut_box(data: xr.DataArray, box: Box | None) -> xr.DataArray:
@@ -36,7 +38,11 @@ def cut_box(data: xr.DataArray, box: Box | None) -> xr.DataArray:
 
 
 def box_mean(data: xr.DataArray, box: Box | None = None) -> xr.DataArray:
-    """The mean over a box of the cells that have a value, weighted by their area."""
+    """The mean over a box of the cells that have a value, weighted by their area.
+
+    A month that lacks over a twentieth of the usual area is missing: the mean of the rest would
+    pass for an anomaly.
+    """
     data = cut_box(data, box)
     if "place" in data.dims:
         weights = data.coords.get("area", xr.ones_like(data["place"], dtype=float))
@@ -46,7 +52,28 @@ def box_mean(data: xr.DataArray, box: Box | None = None) -> xr.DataArray:
         weights = xr.DataArray(np.outer(heights, widths), dims=("lat", "lon"))
     else:
         return data
-    return data.weighted(weights).mean(weights.dims, keep_attrs=True).rename(data.name)
+    mean = data.weighted(weights).mean(weights.dims, keep_attrs=True).rename(data.name)
+    if (axis := next((dim for dim in ("time", "issue") if dim in mean.dims), None)) is None:
+        return mean
+    cover = data.weighted(weights).sum_of_weights(weights.dims).fillna(0)
+    is_thin = xr.apply_ufunc(
+        thin_months,
+        cover.chunk({axis: -1}) if cover.chunks else cover,
+        input_core_dims=[[axis]],
+        output_core_dims=[[axis]],
+        vectorize=True,
+        dask="parallelized",
+        output_dtypes=[bool],
+    )
+    return mean.where(~is_thin)
+
+
+def thin_months(cover: Array) -> Array:
+    """Which months cover clearly less than four in five of the sixty before them did."""
+    held = pd.Series(cover[cover > 0])
+    is_thin = np.zeros(len(cover), bool)
+    is_thin[cover > 0] = held < _LEAST_COVER * held.rolling(60, 1).quantile(0.2).shift()
+    return is_thin
 
 
 def cell_edges(centres: Array, lone_width: float = 1.0) -> Array:

@@ -4,7 +4,9 @@ Both methods are a weighted mean along latitude and another along longitude. The
 weights are areas of overlap on the sphere (Jones 1999, Mon. Wea. Rev. 127, 2204-2210).
 """
 
+from collections import Counter
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -73,11 +75,28 @@ def _match_places(data: xr.DataArray, like: xr.DataArray | xr.Dataset) -> xr.Dat
     if data.sizes.get("place", 1) == like.sizes.get("place", 1) == 1:
         data = data.squeeze("place", drop=True) if "place" in data.dims else data
         return data.expand_dims(place=like["place"], axis=-1) if "place" in like.dims else data
+    if "place" in like.dims:
+        data = data.assign_coords(place=_spelt_like(data["place"].data, like["place"].data))
     if "place" not in like.dims or not np.isin(like["place"], data["place"]).any():
         raise GridcastError(
             f"'{data.name}' has none of the places it is wanted at. Spell their names alike."
         )
     return data.reindex(place=like["place"].to_numpy())
+
+
+def _spelt_like(names: Array, wanted: Array) -> list[Any]:
+    """`names`, with those that differ from a wanted one only in case or spaces spelt like it."""
+
+    def plain(name: Any) -> str:
+        return "".join(str(name).casefold().split())
+
+    own, spellings = set(names.tolist()), Counter(map(plain, names))
+    free = {plain(name): name for name in wanted.tolist() if name not in own}
+    kept = set(wanted.tolist())
+    return [
+        name if name in kept or spellings[plain(name)] > 1 else free.get(plain(name), name)
+        for name in names.tolist()
+    ]
 
 
 def _weights(

@@ -13,6 +13,7 @@ from gridcast.forecast.predictors import FEWEST_VALUES, Predictor, out_of_reach,
 from gridcast.forecast.target import Run
 from gridcast.grid.boxes import Box
 from gridcast.grid.ocean import OCEAN_INDICES, box_difference
+from gridcast.plausibility.screen import Screen, blanked
 from gridcast.seasons import Season
 from gridcast.sources import freshness
 from gridcast.sources.download import Downloader, UnavailableError
@@ -22,6 +23,8 @@ from gridcast.sources.runs import fetch_runs
 from gridcast.study.schema import Study, at
 
 log = logging.getLogger(__name__)
+
+_MOST_SCREENED = 2**22  # values
 
 
 @dataclass
@@ -58,7 +61,7 @@ class Predictors:
             self._note_absent(record, absent, start)
 
     def _hold(self, record: Record) -> None:
-        record.hold(_open(record, self.study))
+        record.hold(_open(record, self.study, self.observed[1]))
         freshness.check_overlap(record, *self.observed)
         self.records[record.name] = record
 
@@ -162,7 +165,7 @@ class Predictors:
                 )
 
 
-def _open(record: Record, study: Study) -> xr.DataArray:
+def _open(record: Record, study: Study, last: int) -> xr.DataArray:
     source = record.source
     if source.compute:
         if study.predictors[record.name].box or source.patterns:
@@ -177,4 +180,19 @@ def _open(record: Record, study: Study) -> xr.DataArray:
         if source.patterns and values.size == values.shape[0]:
             raise GridcastError("patterns needs a field, and this is one series. Remove it.")
         return values
-    return box_difference([(record.open(box=box), box) for box in boxes]).compute()
+    until = (study.forecast.issue or last) - (source.delay or 0)
+    screen = Screen(record.title, None, study.observations.confirmed, until)
+    return box_difference([(_screened(record, box, screen), box) for box in boxes]).compute()
+
+
+def _screened(record: Record, box: Box | None, screen: Screen) -> xr.DataArray:
+    """A field that is to be averaged, which would hide its holes and its broken cells."""
+    field = record.open(box=box)
+    if "issue" in field.dims:  # runs are judged by their mean, as members come and go
+        return field
+    if field.size > _MOST_SCREENED:  # no one of so many cells can move the mean
+        screen.examine(Predictor(field).reduced().values)
+        return field
+    found = screen.examine(field := field.compute())
+    record.notes += found.notes
+    return blanked(field, found)

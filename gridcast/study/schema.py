@@ -150,6 +150,7 @@ class Observations(Section):
     sunshine: Observed | None = None
     elevation: Source | None = None
     index: Source | None = None
+    confirmed: Listed[YearMonth] = ()
     years: Years | None = None
 
     @property

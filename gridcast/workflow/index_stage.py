@@ -19,7 +19,7 @@ from gridcast.grid.shapes import write_shapes
 from gridcast.grid.tasks import task
 from gridcast.grid.tiles import Tile, Tiling
 from gridcast.indices.events import drought_events
-from gridcast.indices.flags import Flag, judged
+from gridcast.indices.flags import judged
 from gridcast.indices.standard import departure
 from gridcast.io.results import tile_writer
 from gridcast.io.text import write_table
@@ -135,13 +135,16 @@ def _tile(cube: Cube, tile: Tile, request: _Request, shares: dict[str | None, Sh
     maps, today = _conditions(indices, shares[None])
     sums: dict[str | None, Arrays] = {None: today}
     seasonal: dict[str, list[Array]] = {"observed": [], "flags": [], "scored": [], "weight": []}
+    # A cell with rain is part of the region even if it lacks what else the index needs.
+    target = indices.observations[READY_MADE if indices.name == READY_MADE else "precipitation"]
+    has_target = by_cell(target.notnull().any("time"))
     for season in request.seasons:
         fitted, share = (
             indices.fitted(indices.name, request.target.scale(season)),
             shares[season.name],
         )
         index, flag = fitted.seasonal(season, request.years).T, fitted.flag(season.last)
-        belongs = request.bounded | (flag & Flag.NO_DATA == 0)
+        belongs = request.bounded | has_target
         weight = share.weights[[0]].toarray()[0] * belongs
         counted = indices.counted(flag) & np.isfinite(index).any(axis=0)
         sums[season.name] = observed_sums(

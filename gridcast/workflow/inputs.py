@@ -1,7 +1,7 @@
 """Everything that a study reads, opened and checked before any long computation."""
 
 import logging
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal
 
@@ -15,7 +15,8 @@ from gridcast.conventions import (
     month_numbers,
 )
 from gridcast.errors import GridcastError
-from gridcast.forecast.predictors import Predictor
+from gridcast.forecast.predictors import Predictor, reduced_predictors
+from gridcast.forecast.question import screen_of
 from gridcast.grid.shapes import (
     Boundary,
     Zones,
@@ -25,6 +26,7 @@ from gridcast.grid.shapes import (
     load_zones,
 )
 from gridcast.io.fingerprint import fingerprint
+from gridcast.plausibility.screen import Screen, blanked
 from gridcast.seasons import Season
 from gridcast.sources import freshness
 from gridcast.sources.download import Downloader
@@ -120,7 +122,7 @@ def _load(study: Study, downloader: Downloader, stage: Stage = "forecast") -> In
     for record in ensembles:
         opened.add_ensemble(record, issue, surroundings(observed.data))
     leads = _leads(study, observed, seasons, issue)
-    predictors = opened.at_issue(issue, seasons, leads)
+    predictors = _screened(study, opened, opened.at_issue(issue, seasons, leads), issue)
 
     notes = [*downloader.notes, *observed.notes, *opened.notes]
     used = [*observed.records, *opened.records.values()]
@@ -142,6 +144,26 @@ def _load(study: Study, downloader: Downloader, stage: Stage = "forecast") -> In
         {key: fingerprint(paths) for key, paths in files.items()},
         used,
     )
+
+
+def _screened(
+    study: Study, opened: Predictors, predictors: dict[str, Predictor], issue: int
+) -> dict[str, Predictor]:
+    """The predictors in boxes and in memory, once every month that they will serve is plausible."""
+    named = [
+        period[1] * 12 + 11 for period in (study.hindcast.years, study.hindcast.train) if period
+    ]
+    screen = Screen("", None, study.observations.confirmed, max([issue, *named]), issue)
+    with at(study, "predictors"):
+        reduced = reduced_predictors(predictors)
+    for name, one in reduced.items():
+        record, values = opened.records[name], one.values.compute(scheduler="threads")
+        with at(study, record.key):
+            found = screen_of(one, record.title, screen).examine(values)
+        opened.notes += found.notes
+        values = blanked(values, found).transpose(*record.values.dims, missing_dims="ignore")
+        reduced[name] = replace(one, values=values)
+    return {name: reduced[name] for name in predictors}
 
 
 def _other_files(study: Study) -> dict[str, list[Path]]:

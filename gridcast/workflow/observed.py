@@ -44,11 +44,16 @@ def load_observed(study: Study, sources: dict[str, Record], outline: Box | None)
     if study.forecast.issue is None and study.observations.years is None:
         reader.notes += _why_not_later([chain[-1] for chain in chains.values()])
 
+    for name, chain in chains.items():
+        for record in chain:
+            reader.screen(name, record, last)
+
     time = month_stamps(np.arange(first, last + 1))
     like = reader.trimmed(chains[target][0].values).reindex(time=time)
     variables = {
         name: reader.joined(name, chain, like, calibration) for name, chain in chains.items()
     }
+    reader.note_lacking(like)
     if "elevation" in names:
         variables["elevation"] = reader.elevation(like)
     data = xr.Dataset(variables)

@@ -3,21 +3,22 @@
 import numpy as np
 import xarray as xr
 
-from gridcast.conventions import month_in_words, month_numbers
+from gridcast.conventions import month_in_words, month_label, month_numbers
 from gridcast.errors import GridcastError
 from gridcast.grid.boxes import Box, cell_edges, cut_box
 from gridcast.grid.continuation import continue_record
 from gridcast.grid.regrid import regrid
 from gridcast.io.open import open_static
+from gridcast.plausibility.screen import Screen, blanked, cell_name, quantity_of
 from gridcast.sources.records import Record
 from gridcast.study.schema import Study, at
 
 _MARGIN = 3.0
 """Degrees read around a region, which takes in every cell that touches it on grids up to 6."""
 
+_MOST_NAMED = 10
 _TARGETS = ("observations.precipitation", "observations.index")
 _AMOUNTS = ("precipitation", "pet")
-_QUANTITY = {"tmin": "temperature", "tmax": "temperature", "index": None}
 
 Years = tuple[int, int]
 
@@ -28,6 +29,7 @@ class ObservationReader:
     def __init__(self, study: Study, sources: dict[str, Record], outline: Box | None) -> None:
         self.study, self.sources, self.outline = study, sources, outline
         self.notes: list[str] = []
+        self._held: dict[str, xr.DataArray] = {}
         self.window = _padded(study.region.box or outline)
 
     def chain(self, name: str) -> list[Record]:
@@ -42,12 +44,67 @@ class ObservationReader:
                         values = self.trimmed(values)
                         self.window = self.window or _padded(_extent(values))
                     record.hold(values)
+                    self._check_end(name, record)
                 if not chain or record.last > chain[-1].last:
                     chain.append(record)
         return chain
 
+    def _check_end(self, name: str, record: Record) -> None:
+        """Refuse a record that ends early because its last months were read as impossible."""
+        values, issue = record.values, self.study.forecast.issue
+        after = month_numbers(values["time"]) > record.last
+        if name == "index" or not after.any() or (issue and issue <= record.last):
+            return
+        stored = record.open(None, record.source.box or self.window, str(values.name))
+        month = values.isel(time=int(after.argmax()))
+        stored = stored.reindex_like(values).sel(time=month["time"])
+        # Negative codes do stand for months that are yet to come.
+        lost = stored.where((stored > 0) & month.isnull()).to_numpy()
+        if 2 * np.isfinite(lost).sum() >= record.cells:
+            usual = values.isel(time=slice(int(after.argmax()) % 12, after.argmax(), 12))
+            number = int(month_numbers(values["time"])[after][0])
+            raise GridcastError(
+                f"{record.title} in {month_in_words(number)} ({month_label(number)}) is beyond "
+                f"what any place on Earth has: {np.nanmedian(lost):.4g}. The usual range for that "
+                f"month is {float(usual.min()):.4g} to {float(usual.max()):.4g} "
+                f"{values.attrs['units']}. Look for a change of units or a code for missing values "
+                "(name that as `missing`), and correct or remove what is wrong."
+            )
+
+    def screen(self, name: str, record: Record, last: int) -> None:
+        """Stop at a month that cannot be weather, and blank lone values that cannot."""
+        confirmed, issue = self.study.observations.confirmed, self.study.forecast.issue
+        screen = Screen(f"The {name} of {record.title}", quantity_of(name), confirmed, last, issue)
+        with at(self.study, record.key):
+            found = screen.examine(record.values)
+        record.values = blanked(record.values, found)
+        self.notes += found.notes
+        self._held.setdefault(name, found.held)
+
+    def note_lacking(self, like: xr.DataArray) -> None:
+        """Name the cells that have rain and nothing of another variable."""
+        like = like.isel(time=[0])
+        held = {
+            name: self._on_cells(one.where(one), like, name in _AMOUNTS, name, False).notnull()
+            for name, one in self._held.items()
+        }
+        rain = held.pop(next(iter(held)))
+        for name, has in held.items():
+            lacking = rain & ~has
+            if cells := np.flatnonzero(lacking.to_numpy()).tolist():
+                is_places = "place" in like.dims
+                names = "; ".join(cell_name(lacking, cell) for cell in cells[:_MOST_NAMED])
+                self.notes.append(
+                    f"{len(cells):,} of the {int(np.sum(rain)):,} "
+                    f"{'places' if is_places else 'cells'} with rain "
+                    f"{'have' if len(cells) > 1 else 'has'} no {name}, and cannot be judged: "
+                    f"{names}{'; ...' * (len(cells) > _MOST_NAMED)}. "
+                    f"{'Spell the names alike' if is_places else 'Use a grid that covers them'}, "
+                    'or set name = "spi" under [index].'
+                )
+
     def _open(self, name: str, record: Record) -> xr.DataArray:
-        quantity = _QUANTITY.get(name, name)
+        quantity = None if name == "index" else quantity_of(name)
         usual_name = name if name in ("tmin", "tmax") else None
         try:
             values = record.open(quantity, record.source.box or self.window, usual_name)

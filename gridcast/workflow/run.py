@@ -141,7 +141,7 @@ class _Runner:
         return () if is_true else self._outdated(*later)
 
     def _outdated_by_hindcast(self, new: Path) -> Sequence[str]:
-        keys = (self._key("forecast", reused) for reused in (False, True))
+        keys = [self._key("forecast", reused) for reused in (False, True)]
         return () if self.folder.key("forecast") in keys else self._outdated("bulletin", "forecast")
 
     def _outdated_by_forecast(self, new: Path) -> Sequence[str]:

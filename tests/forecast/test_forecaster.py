@@ -81,7 +81,8 @@ def test_what_cannot_be_forecast_is_refused(fitted, records, tmp_path):
 def test_rain_already_fallen_rules_drought_out_for_every_model(records):
     rain = records[0]["precipitation"].copy()
     rain.loc["2014-12-01"] = 5000
-    forecaster = Forecaster("rabi", 3, calibration=(1971, 2010)).fit(rain, records[1], "2012-12")
+    forecaster = Forecaster("rabi", 3, calibration=(1971, 2010))
+    forecaster.fit(rain, records[1], "2012-12", confirmed="2014-12")
     none = forecaster.predict(rain, records[1])["probability"].sel(category="none")
     assert (none.drop_sel(model="climatology") == 1).all()
 

@@ -249,7 +249,8 @@ def test_continuing_carries_nothing_between_years_outside_the_calibration(write,
     stopped_fine_grid(
         write, "2012-06", lambda rain: rain.where(rain.time.dt.year != year, 9 * rain)
     )
-    after = load(CONTINUED).observations.precipitation
+    confirmed = f"[observations]\nconfirmed = {[f'{year}-{month}' for month in range(1, 13)]}"
+    after = load(CONTINUED.replace("[observations]", confirmed)).observations.precipitation
     others = before.time.dt.year != year
     xr.testing.assert_equal(after[others], before[others])
     assert after.equals(before) == (year == 1985)

@@ -1,0 +1,1 @@
+"""Telling weather from broken data, by each series' own history."""
