@@ -216,9 +216,9 @@ def _dynamical(predictor: Predictor, season: Season, lead: int, years: Array) ->
 
 
 def _check_varies(name: str, predictor: Predictor) -> None:
-    values = predictor.values
-    axis = values.get_axis_num("issue" if predictor.is_dynamical else "time")
-    if not (np.fmax.reduce(values.data, axis) > np.fmin.reduce(values.data, axis)).any():
+    values = predictor.values.to_numpy()
+    axis = predictor.values.get_axis_num("issue" if predictor.is_dynamical else "time")
+    if not (np.fmax.reduce(values, axis) > np.fmin.reduce(values, axis)).any():
         raise GridcastError(
             f"The predictor '{name}' is blank or never changes, so it can contribute nothing. "
             "Check its variable and box, or remove it."

@@ -61,6 +61,8 @@ def fetch_runs(record: Record, issue: int, window: Box | None, downloader: Downl
             except UnavailableError as error:
                 log.debug("%s", error)
                 failures += [] if isinstance(error, AbsentError) else [error]
+            except OSError as error:  # the cache may be read-only
+                failures.append(UnavailableError(f"The cache cannot be written: {error}."))
             if runs.is_ready(model):
                 ready[model] = runs.path(model)
         if ready:

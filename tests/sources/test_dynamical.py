@@ -5,6 +5,8 @@ import json
 import numpy as np
 import pytest
 import xarray as xr
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 import gridcast
 from gridcast.conventions import month_numbers, month_stamps, parse_month
@@ -173,6 +175,33 @@ def test_each_model_is_averaged_over_the_leads_that_it_has(rain):
     overhead = table.overhead(np.array([31.0]), np.array([72.0]))[0]
     np.testing.assert_allclose(overhead[0], runs[:, :, 1, 2].mean("lead"), rtol=1e-5)
     np.testing.assert_allclose(overhead[1], runs[:, :4, 1, 2].mean("lead"), rtol=1e-5)
+
+
+@settings(max_examples=200)
+@given(
+    season=st.builds(Season, st.just("s"), st.integers(1, 12), st.integers(1, 12)),
+    lead=st.integers(1, 12),
+    months=st.sets(st.integers(0, 11), min_size=1),
+    leads=st.integers(1, 12),
+    delay=st.integers(0, 2),
+)
+def test_the_run_is_the_newest_that_had_started_and_reaches_the_season(
+    season, lead, months, leads, delay
+):
+    starts = np.array([m for m in range(1990 * 12, 2010 * 12) if m % 12 in months])
+    targets = starts[:, None] + np.arange(leads)
+    coords = {"what": [0, 1], "issue": month_stamps(starts), "lead": np.arange(leads)}
+    runs = xr.DataArray([starts[:, None] + 0 * targets, targets], coords, tuple(coords))
+    table = candidate_table({"m": Predictor(runs, delay).reduced()}, season, lead, np.array([2005]))
+
+    end = season.end(2005)
+    unobserved = set(range(max(end - season.length, end - lead) + 1, end + 1))
+    usable = [
+        (start, np.mean(sorted(unobserved & set(row))))
+        for start, row in zip(starts, targets, strict=True)
+        if start <= end - lead + 1 - delay and unobserved & set(row)
+    ]
+    np.testing.assert_allclose(table.values[:, 0], max(usable, default=(np.nan, np.nan)), atol=0.01)
 
 
 def test_python_refuses_a_predictor_that_contributes_nothing(rain, caplog):

@@ -125,6 +125,17 @@ def test_a_dead_host_leaves_the_cached_run_and_then_none(server, load, write, se
     assert "made without it" in inputs.notes[0]
 
 
+def test_a_cache_that_cannot_be_written_still_serves(server, load, monkeypatch):
+    server.files = nmme_release(MAY, {"CFSv2": YEARS})
+    load(NMME)
+
+    def refuse(path):
+        raise PermissionError(path)
+
+    monkeypatch.setattr("gridcast.sources.runs.FileLock", refuse)
+    assert models(load(NMME)) == ["CFSv2"]
+
+
 def test_a_study_may_choose_models_and_needs_no_listing(server, load):
     release = nmme_release(MAY, {"CFSv2": YEARS, "CanESM5": YEARS})
     server.files = {url: content for url, content in release.items() if url.endswith(".nc")}
