@@ -107,8 +107,8 @@ def series(
     """
     from dask.system import CPU_COUNT
 
-    from gridcast.series.files import read_predictors, read_stations
     from gridcast.series.forecast import forecast_series
+    from gridcast.series.inputs import read_predictors, read_stations
     from gridcast.series.setups import Setup
     from gridcast.workflow.parallel import parallel
 

@@ -2,14 +2,17 @@
 
 import re
 from collections.abc import Collection
-from typing import Any
+from typing import Any, Self
 
-from sklearn.base import BaseEstimator, clone, is_classifier, is_regressor
+import numpy as np
+from sklearn.base import BaseEstimator, RegressorMixin, clone, is_classifier, is_regressor
+from sklearn.model_selection import StratifiedKFold
 from sklearn.pipeline import Pipeline
 
-from gridcast.conventions import variable_name
+from gridcast.conventions import Array, variable_name
 from gridcast.errors import GridcastError
 
+_FOLDS = 5
 _NAME = re.compile(r"[^\W_][\w .+-]{0,59}")
 
 
@@ -64,6 +67,43 @@ def seeded(estimator: BaseEstimator) -> BaseEstimator:
         if name.rpartition("__")[2] == "random_state" and value is None
     }
     return copy.set_params(**unseeded)
+
+
+def as_regressor(estimator: BaseEstimator) -> BaseEstimator:
+    return _ByHalves(estimator) if is_classifier(estimator) else estimator
+
+
+class _ByHalves(RegressorMixin, BaseEstimator):
+    """A classifier of the drier and wetter halves, and a line from its probability to the value.
+
+    The line is fitted to held-out predictions, so a classifier that only memorises gives the mean.
+    """
+
+    def __init__(self, classifier: BaseEstimator) -> None:
+        self.classifier = classifier
+
+    def fit(self, X: Array, y: Array) -> Self:
+        wetter, held_out = (y > np.median(y)).astype(int), np.empty(len(y))
+        if np.bincount(wetter, minlength=2).min() < _FOLDS:
+            raise GridcastError("Too few values differ to make a drier and a wetter half.")
+        # Unshuffled, so that neighbours in time, which share months, are mostly held out together.
+        for train, test in StratifiedKFold(_FOLDS).split(X, wetter):
+            held_out[test] = _wetness(clone(self.classifier).fit(X[train], wetter[train]), X[test])
+        self.classifier_ = clone(self.classifier).fit(X, wetter)
+        spread = held_out.var()
+        self.slope_ = max(np.cov(held_out, y, ddof=0)[0, 1], 0) / spread if spread > 1e-12 else 0.0
+        self.intercept_ = y.mean() - self.slope_ * held_out.mean()
+        return self
+
+    def predict(self, X: Array) -> Array:
+        return self.intercept_ + self.slope_ * _wetness(self.classifier_, X)
+
+
+def _wetness(classifier: Any, x: Array) -> Array:
+    """The probability of the wetter half, or the nearest thing to it that a classifier gives."""
+    if hasattr(classifier, "predict_proba"):
+        return classifier.predict_proba(x)[:, 1]
+    return getattr(classifier, "decision_function", classifier.predict)(x)
 
 
 def _predicts(estimator: Any) -> bool:

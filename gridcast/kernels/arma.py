@@ -1,12 +1,26 @@
-"""The exact likelihood of a seasonal ARMA model, in time linear in its longest lag."""
+"""Seasonal ARMA: the exact likelihood, in time linear in the longest lag, and the PACF."""
 
 import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+from scipy.linalg import solve_toeplitz
 
 from gridcast.conventions import Array
+from gridcast.errors import GridcastError
 from gridcast.kernels.compile import kernel
 
 _LARGEST_AR_ROOT, _LARGEST_MA_ROOT = 0.9995, 0.992
 """Limits on inverse roots. With an MA root nearer to 1, terms that almost cancel fit noise."""
+
+
+def partial_autocorrelation(values: ArrayLike, lags: int = 24) -> pd.Series:
+    """By lag, from Yule and Walker's equations. Pairs with a gap add nothing to a covariance."""
+    anomalies = np.nan_to_num(np.asarray(values, float) - np.nanmean(np.asarray(values, float)))
+    if len(anomalies) <= lags or not anomalies.any():
+        raise GridcastError(f"The series is constant, or too short for {lags} lags. Give another.")
+    sums = np.array([anomalies[lag:] @ anomalies[: -lag or None] for lag in range(lags + 1)])
+    index = pd.RangeIndex(1, lags + 1, name="lag")
+    return pd.Series([solve_toeplitz(sums[:k], sums[1 : k + 1])[-1] for k in index], index)
 
 
 def root_limits(period: int) -> tuple[float, float, float, float]:

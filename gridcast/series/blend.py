@@ -11,9 +11,8 @@ import numpy as np
 from scipy.special import ndtri, softmax
 
 from gridcast.conventions import Array
-from gridcast.series.outlook import Guess, completed
-from gridcast.series.signals import Means
-from gridcast.series.window import Window, by_calendar_month
+from gridcast.series.inputs import Means
+from gridcast.series.window import Guess, Window, by_calendar_month, completed
 
 _MEMBERS = ndtri(np.arange(1, 200) / 200)[:, None]
 _EXPLAINED = np.r_[0, np.geomspace(0.001, 1, 13)]

@@ -1,4 +1,4 @@
-"""Every model on one station and target. Whatever fails is reported, and stops nothing else."""
+"""Every model on one station and target. What cannot be forecast is listed, and stops nothing."""
 
 import warnings
 from collections.abc import Iterator
@@ -16,15 +16,13 @@ from gridcast.indices.definitions import index_named
 from gridcast.indices.parameters import as_fit
 from gridcast.indices.table import amount_at, fit_index, window_weights
 from gridcast.seasons import Season
-from gridcast.series import blend, outlook
+from gridcast.series import blend
+from gridcast.series.inputs import Means
 from gridcast.series.lags import LagRule
-from gridcast.series.monthly import MonthlyTask
-from gridcast.series.outlook import Guess
 from gridcast.series.scoring import Trial, training_scores
-from gridcast.series.seasonal import SeasonalTask
 from gridcast.series.setups import GIVEN, Setup
-from gridcast.series.signals import Means
-from gridcast.series.window import Window
+from gridcast.series.tasks import MonthlyTask, SeasonalTask
+from gridcast.series.window import Guess, Window, climatology, completed, dressed
 
 KEYS = ["series", "target", "setup"]
 """The columns that name a comparison in every table."""
@@ -80,9 +78,8 @@ def compare(job: Comparison) -> Tables:
 def _reported(model: str, problems: list[tuple[str, str]]) -> Iterator[None]:
     try:
         yield
-    except Exception as error:
-        kind = "" if isinstance(error, GridcastError) else f"{type(error).__name__}: "
-        problems.append((model, f"Not forecast. {kind}{error}"))
+    except (GridcastError, np.linalg.LinAlgError) as error:
+        problems.append((model, f"Not forecast. {error}"))
 
 
 def _compared(job: Comparison, problems: list[tuple[str, str]]) -> Tables:
@@ -102,11 +99,9 @@ def _compared(job: Comparison, problems: list[tuple[str, str]]) -> Tables:
                 raise GridcastError("It gave values that are not numbers.")
             guess = replace(guess, held_out=guess.held_out + 0 * truth)
             pairs = zip(guess.forecast[tested].T, (truth - guess.held_out).T, strict=True)
-            summaries[name] = np.array(
-                [outlook.dressed(*pair, limits, task.floor) for pair in pairs]
-            )
+            summaries[name] = np.array([dressed(*pair, limits, task.floor) for pair in pairs])
             guesses[name] = guess
-    for name, method in (("climatology", outlook.climatology), ("esp", outlook.completed)):
+    for name, method in (("climatology", climatology), ("esp", completed)):
         summaries[name] = np.array([method(window, origins[tested], h, limits) for h in horizons])
     tables = {}
     with _reported("blend", problems):
@@ -167,7 +162,7 @@ def _task(job: Comparison, problems: list[tuple[str, str]]) -> tuple[Task, Array
         raise GridcastError("Its index cannot be fitted: it is too dry, or has too many gaps.")
     if blank:
         problems.append(("all", f"The index cannot be fitted in {len(blank)} calendar months."))
-    task = MonthlyTask(window, job.setup.horizon or _USUAL_HORIZON, rule)
+    task = MonthlyTask(window, job.setup.horizon or _USUAL_HORIZON, rule, job.setup.regressor)
     return task, np.array(job.categories.limits)
 
 
@@ -190,7 +185,8 @@ def _seasonal_task(job: Comparison, season: Season) -> tuple[Task, Array]:
     limits = amount_at(_fitted_index(job, season.length), job.categories.limits, season.last)
     if limits.isnull().any():
         raise GridcastError("The season is too dry, or has too many gaps, to have categories.")
-    return SeasonalTask(window, origins, lead, pd.DataFrame(inputs)), limits.to_numpy()
+    task = SeasonalTask(window, origins, lead, pd.DataFrame(inputs), job.setup.regressor)
+    return task, limits.to_numpy()
 
 
 def _check_training(amounts: Array) -> None:

@@ -4,6 +4,7 @@ import itertools
 import logging
 import warnings
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -14,24 +15,90 @@ import pandas as pd
 import xarray as xr
 from threadpoolctl import threadpool_limits
 
-from gridcast.conventions import FEWEST_YEARS, Categories, month_stamps
+from gridcast.conventions import FEWEST_YEARS, Categories
 from gridcast.errors import GridcastError
 from gridcast.forecast.predictors import Predictor
 from gridcast.indices.record import months_of
 from gridcast.indices.table import monthly_amount
-from gridcast.io.open import open_data
+from gridcast.io.text import write_table
 from gridcast.seasons import Season
-from gridcast.series import signals
-from gridcast.series.comparison import Comparison, Tables, compare
-from gridcast.series.result import SeriesForecast
+from gridcast.series import inputs
+from gridcast.series.comparison import KEYS, Comparison, Tables, compare
+from gridcast.series.scoring import SIGNIFICANCE
 from gridcast.series.setups import GIVEN, Setup
+
+_OPTIONAL_TABLES = (
+    "blend",
+    "choices",
+    "path_scores",
+    "rankings",
+    "selections",
+    "sensitivity",
+    "subsets",
+)
 
 log = logging.getLogger(__name__)
 
-MOST_SERIES = 2000
-MOST_YEARS = 300
-
 Data: TypeAlias = xr.DataArray | xr.Dataset | pd.Series | pd.DataFrame | str | Path
+
+
+@dataclass(frozen=True, repr=False)
+class SeriesForecast:
+    """Tables by name. In each, the columns `series`, `target` and `setup` name the comparison."""
+
+    tables: dict[str, pd.DataFrame]
+    categories: Categories
+    attrs: dict[str, Any]
+
+    @property
+    def forecasts(self) -> pd.DataFrame:
+        """By model, horizon and origin: the value, its 80% interval and each category's chance."""
+        return self.tables["forecasts"]
+
+    @property
+    def scores(self) -> pd.DataFrame:
+        """Test-period scores by model and horizon."""
+        return self.tables["scores"]
+
+    @property
+    def differences(self) -> pd.DataFrame:
+        """For each pair of models, whether one's squared error is significantly less."""
+        return self.tables["differences"]
+
+    @property
+    def problems(self) -> pd.DataFrame:
+        """Gaps, and the series and models that could not be forecast."""
+        return self.tables.get("problems", pd.DataFrame(columns=[*KEYS, "model", "problem"]))
+
+    def write(self, folder: str | Path) -> Path:
+        """Write each table as a CSV file, and report.html, whose path is returned."""
+        from gridcast.products.series_report import write_report  # matplotlib loads slowly
+
+        folder = Path(folder).expanduser()
+        for name, table in (self.tables | {"problems": self.problems}).items():
+            if "inputs" in table:
+                table = table.assign(inputs=["; ".join(map(str, one)) for one in table["inputs"]])
+            write_table(table, folder / f"{name}.csv")
+        for name in set(_OPTIONAL_TABLES) - self.tables.keys():
+            _remove_stale(folder / f"{name}.csv")
+        attrs = self.attrs | {"significance": SIGNIFICANCE}
+        return write_report(self.tables, KEYS, self.categories, attrs, folder / "report.html")
+
+    def __repr__(self) -> str:
+        return f"<SeriesForecast: NSE at the shortest horizon>\n{self.summary().round(3)}"
+
+    def summary(self) -> pd.DataFrame:
+        """Each model's NSE at the shortest horizon, by target, averaged over the series."""
+        shortest = self.scores.groupby(KEYS)["horizon"].transform("min")
+        scores = self.scores[self.scores["horizon"] == shortest]
+        columns = KEYS[1:] if scores["setup"].nunique() > 1 else "target"
+        return scores.pivot_table("nse", "model", columns, sort=False)
+
+
+def _remove_stale(path: Path) -> None:
+    """Remove an earlier run's table, but no other file that has its name."""
+    if path.is_file() and path.read_bytes().startswith(",".join(KEYS).encode()):
+        path.unlink()
 
 
 def forecast_series(
@@ -41,7 +108,7 @@ def forecast_series(
     test_from: int | None = None,
     *,
     preset: str | None = None,
-    models: str | Sequence[str] | None = None,
+    models: str | Sequence[Any] | None = None,
     horizon: int | None = None,
     lags: int | str | Sequence[int | str] | None = None,
     seasons: Season | str | Sequence[Season | str] | None = None,
@@ -64,7 +131,8 @@ def forecast_series(
         scale: Months in the index's window, one or several. The default is 6, and 12 for EDI.
         test_from: The first test year. By default the last fifth of the years is tested.
         preset: "raza", "jodhpur", "godavari" or "aharchay". Other arguments override it.
-        models: By default all. Persistence, climatology, ESP and the blend always run.
+        models: By default all. Persistence, climatology, ESP and the blend always run. An entry is
+            a name, a scikit-learn regressor, classifier or Pipeline, or a (name, estimator) pair.
         horizon: Every month ahead up to this, at most 36, is forecast. The default is 6.
         lags: The learners' inputs: 12 (lags 1-12), "pacf:5", "subset:10" or "subset" (the default).
         seasons: Forecast these seasons' rainfall, such as "dec-may", once a year in place of an
@@ -84,7 +152,7 @@ def forecast_series(
         horizon=horizon,
         lags=lags,
     )
-    observations = _observations(data, setup.index, years)
+    observations = inputs.as_stations(data, setup.index, years)
     months = months_of(observations)
     first, last = int(months[0] // 12), int(months[-1] // 12)
     if test_from is None:
@@ -100,15 +168,15 @@ def forecast_series(
     if setup.index != GIVEN:
         amounts = monthly_amount(observations, setup.index, (first, test_from - 1))
 
-    outside = signals.as_series(predictors or {}, delay, (6,) if setup.seasons else (1, 3, 6))
-    known = signals.aligned(outside, months, 12 * test_from - months[0])
+    outside = inputs.as_series(predictors or {}, delay, (6,) if setup.seasons else (1, 3, 6))
+    known = inputs.aligned(outside, months, 12 * test_from - months[0])
     targets: Sequence[Any] = setup.seasons or [*itertools.product(setup.scales, setup.lags)]
     categories = categories or Categories()
     jobs = [
         Comparison(str(name), values, int(months[0]), target, setup, test_from, known, categories)
         for name, values in zip(
             observations["place"].values,
-            amounts.transpose("place", "time").to_numpy().astype(float),
+            amounts.where(np.isfinite(amounts)).transpose("place", "time").to_numpy().astype(float),
             strict=True,
         )
         for target in targets
@@ -153,55 +221,3 @@ def _tell_problems(result: SeriesForecast) -> None:
         raise GridcastError(" ".join(lines[-3:]))
     for line in lines:
         log.warning("%s", line)
-
-
-def _observations(data: Any, index: str, years: tuple[int, int] | None) -> xr.Dataset:
-    """The data as (time, place) on an unbroken axis, which spans the months that have values."""
-    if isinstance(data, str | Path):
-        data = open_data(data, quantity=None if index == GIVEN else "precipitation")
-    if isinstance(data, pd.Series | pd.DataFrame):
-        table = data.to_frame(data.name or "series") if isinstance(data, pd.Series) else data
-        if words := list(table.select_dtypes(exclude="number")):
-            raise GridcastError(
-                f"The column '{words[0]}' does not hold numbers. Give one column to a station, "
-                "indexed by date, or pass the file's path."
-            )
-        dates = (
-            table.index.to_timestamp() if isinstance(table.index, pd.PeriodIndex) else table.index
-        )
-        data = xr.DataArray(table.to_numpy(float), [("time", dates), ("place", table.columns)])
-    if isinstance(data, xr.DataArray):
-        data = data.to_dataset(name="precipitation").assign_attrs(name=data.name)
-    if not isinstance(data, xr.Dataset) or "precipitation" not in data:
-        raise GridcastError("Give monthly rain, or a Dataset with the variable 'precipitation'.")
-    data = data.squeeze([dim for dim in ("lat", "lon") if data.sizes.get(dim) == 1])
-    if "season_months" in data["precipitation"].attrs:
-        raise GridcastError("The data has one value a year. Give monthly values.")
-    if others := set(data["precipitation"].dims) - {"time", "place"}:
-        raise GridcastError(
-            f"The data has the axes {sorted(map(str, others))}, not only time and place. "
-            "Take a cell or an area's mean, or forecast the grid with 'gridcast run'."
-        )
-    if "place" not in data.dims:
-        name = (
-            data["place"].item() if "place" in data.coords else data.attrs.get("name") or "series"
-        )
-        data = data.drop_vars("place", errors="ignore").expand_dims(place=[name])
-    if not data["place"].to_index().is_unique:
-        raise GridcastError("Two series have the same name. Rename one.")
-
-    months = months_of(data)
-    if data.sizes["place"] > MOST_SERIES or np.ptp(months) >= 12 * MOST_YEARS:
-        raise GridcastError(
-            f"The limits are {MOST_SERIES:,} series and {MOST_YEARS} years. Split the data."
-        )
-    data = data.compute(scheduler="synchronous").assign_coords(time=month_stamps(months))
-    wanted = data["precipitation"].notnull().any("place").to_numpy()
-    if years is not None:
-        wanted = wanted & (months // 12 >= years[0]) & (months // 12 <= years[1])
-    if not wanted.any():
-        within = " in {}-{}".format(*years) if years else ""
-        raise GridcastError(f"The data has no values{within}. Check the file and the years.")
-    return data.reindex(
-        time=month_stamps(np.arange(months[wanted].min(), months[wanted].max() + 1))
-    )

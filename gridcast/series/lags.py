@@ -9,10 +9,10 @@ from typing import Self
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
-from scipy.linalg import solve_toeplitz
 
 from gridcast.conventions import Array
 from gridcast.errors import GridcastError
+from gridcast.kernels.arma import partial_autocorrelation
 
 LONGEST_LAG = 48
 MOST_SUBSET_INPUTS = 16
@@ -22,16 +22,6 @@ def lagged(values: Array, lags: Sequence[int]) -> Array:
     """(origin, lag): the inputs of a forecast from each step. Lag 1 is the origin's own value."""
     padded = np.r_[np.full(max(lags), np.nan), values]
     return padded[np.arange(len(values))[:, None] + max(lags) + 1 - np.array(lags)]
-
-
-def partial_autocorrelation(values: ArrayLike, lags: int = 24) -> pd.Series:
-    """By lag, from Yule and Walker's equations. Pairs with a gap add nothing to a covariance."""
-    anomalies = np.nan_to_num(np.asarray(values, float) - np.nanmean(np.asarray(values, float)))
-    if len(anomalies) <= lags or not anomalies.any():
-        raise GridcastError(f"The series is constant, or too short for {lags} lags. Give another.")
-    sums = np.array([anomalies[lag:] @ anomalies[: -lag or None] for lag in range(lags + 1)])
-    index = pd.RangeIndex(1, lags + 1, name="lag")
-    return pd.Series([solve_toeplitz(sums[:k], sums[1 : k + 1])[-1] for k in index], index)
 
 
 def _complete(x: pd.DataFrame, y: ArrayLike) -> tuple[Array, Array]:

@@ -8,8 +8,7 @@ import numpy as np
 import pandas as pd
 
 from gridcast.conventions import Array, Categories, exact_shares, month_stamps, variable_name
-from gridcast.series.outlook import Guess
-from gridcast.series.window import Window
+from gridcast.series.window import Guess, Window
 from gridcast.verification.deterministic import deterministic_scores, ratio
 from gridcast.verification.probabilistic import ranked_probability_score
 from gridcast.verification.tally import REFERENCE

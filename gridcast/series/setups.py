@@ -1,11 +1,14 @@
 """What to forecast and with which models, and the four papers' choices."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
+from sklearn.base import BaseEstimator, clone
+
 from gridcast.errors import GridcastError, suggest
-from gridcast.estimators.table import ESTIMATORS
+from gridcast.estimators.given import as_regressor, named_estimator
+from gridcast.estimators.table import ESTIMATORS, make_estimator
 from gridcast.indices.definitions import INDICES, checked_scale
 from gridcast.seasons import LONGEST_LEAD, Season
 from gridcast.series.lags import LagRule
@@ -16,6 +19,7 @@ GIVEN = "given"
 
 ALWAYS = ("persistence", "climatology", "esp", "blend")
 MODELS = (*ESTIMATORS, "sarima", "two-point-trend", *ALWAYS)
+_RESERVED = (*(name for name in MODELS if name not in ESTIMATORS), "all", "observed")
 _OTHER_KERNELS = ("nu-svr-linear", "nu-svr-poly", "nu-svr-sigmoid")
 
 
@@ -34,22 +38,25 @@ class Setup:
     lags: tuple[LagRule, ...] = (LagRule("subset", None),)
     test_share: float = 0.2
     test_years: int | None = None
+    own: Mapping[str, BaseEstimator] = field(default_factory=dict)
+    """The user's estimators among `models`."""
 
     @classmethod
-    def of(cls, preset: str | None, **changes: Any) -> "Setup":
+    def of(cls, preset: str | None, models: Any = None, **changes: Any) -> "Setup":
         """A preset, or the defaults, with those `changes` that are not None; checked."""
         setup = cls() if preset is None else PRESETS[_known(preset, PRESETS, "a preset")]
         readers = {
             "index": lambda name: _known(name, [*INDICES, GIVEN], "an index"),
             "scales": lambda values: _each(values, checked_scale),
             "seasons": lambda values: _each(values, _season),
-            "models": lambda values: _each(values, lambda name: _known(name, MODELS, "a model")),
             "lags": lambda values: _each(values, LagRule.parse),
             "horizon": lambda value: value,
         }
         given = {name: readers[name](value) for name, value in changes.items() if value is not None}
         if given.get("seasons") and given.keys() & {"scales", "lags"}:
             raise GridcastError("A season's rainfall has no scale or lags. Leave them out.")
+        if models is not None:
+            given["models"], given["own"] = _models(models)
         return replace(setup, **given)._completed()
 
     def _completed(self) -> Self:
@@ -64,6 +71,10 @@ class Setup:
         usual = {"edi": 12, GIVEN: 1}.get(self.index, 6)
         return replace(self, models=others + ALWAYS, scales=self.scales or (usual,))
 
+    def regressor(self, name: str) -> BaseEstimator:
+        """A new, unfitted learner."""
+        return as_regressor(clone(self.own[name])) if name in self.own else make_estimator(name)
+
     def first_test_year(self, first: int, last: int) -> int:
         return last + 1 - (self.test_years or max(round(self.test_share * (last + 1 - first)), 1))
 
@@ -74,13 +85,29 @@ def _known(name: object, choices: Iterable[str], what: str) -> str:
     return key
 
 
-def _each(values: Any, read: Any) -> tuple[Any, ...]:
-    """One value or several, each read once. Text may list several, with commas between."""
-    listed = values if isinstance(values, Iterable) and not isinstance(values, str) else [values]
+def _listed(values: Any) -> list[Any]:
+    """One value or several. Text may list several, with commas between."""
+    several = isinstance(values, Iterable) and not isinstance(values, str | BaseEstimator)
+    listed = values if several else [values]
     parts = [part for one in listed for part in (one.split(",") if isinstance(one, str) else [one])]
     if not parts:
         raise GridcastError("A list of settings is empty. Give a value, or leave the setting out.")
-    return tuple(dict.fromkeys(map(read, parts)))
+    return parts
+
+
+def _each(values: Any, read: Any) -> tuple[Any, ...]:
+    return tuple(dict.fromkeys(map(read, _listed(values))))
+
+
+def _models(entries: Any) -> tuple[tuple[str, ...], dict[str, BaseEstimator]]:
+    """Every model's name, and the user's own estimators, which follow ours."""
+    entries = _listed(entries)
+    ours = dict.fromkeys(_known(one, MODELS, "a model") for one in entries if isinstance(one, str))
+    own: dict[str, BaseEstimator] = {}
+    for entry in (one for one in entries if not isinstance(one, str)):
+        name, estimator = named_estimator(entry, [*ours, *own, *_RESERVED])
+        own[name] = estimator
+    return (*ours, *own), own
 
 
 def _season(value: Season | str) -> Season:

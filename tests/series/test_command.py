@@ -9,9 +9,9 @@ from matplotlib.figure import Figure
 
 from gridcast.cli import main
 from gridcast.io.text import read_result_table
-from gridcast.series import plots
+from gridcast.products import series_report as plots
 from gridcast.series.forecast import forecast_series
-from gridcast.series.signals import aharchay_signals
+from gridcast.series.inputs import aharchay_signals
 from tests.series.stations import station
 
 NAMES = ["=Ahar <b>$x^{", "Kalat"]
@@ -30,7 +30,7 @@ def table(tmp_path):
 
 @pytest.fixture
 def no_charts(monkeypatch):
-    monkeypatch.setattr("gridcast.series.report.MOST_DETAILED", 0)
+    monkeypatch.setattr("gridcast.products.series_report.MOST_DETAILED", 0)
 
 
 def test_the_command_writes_tables_and_a_self_contained_report(table, tmp_path):

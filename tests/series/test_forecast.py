@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
+from sklearn.neighbors import KNeighborsRegressor
 
 from gridcast.conventions import Categories
 from gridcast.errors import GridcastError
@@ -124,14 +125,14 @@ def test_learners_reach_further_by_taking_their_own_forecasts():
 
 
 def test_a_gap_a_constant_series_and_a_failing_model_stop_nothing_else(monkeypatch):
-    monkeypatch.setitem(ESTIMATORS, "grnn", lambda: 1 / 0)
+    monkeypatch.setitem(ESTIMATORS, "grnn", lambda: KNeighborsRegressor(10_000))
     rain = RAIN.to_series()
     table = pd.DataFrame({"whole": rain, "gappy": rain, "flat": 5.0, "short": rain["1990":]})
     table.loc[["1980-03-01", "1997-07-01"], "gappy"] = np.nan
     result = forecast_series(table, "spi", 3, 1995, models="grnn,regression", horizon=1, lags=12)
     said = result.problems.set_index(["series", "model"])["problem"]
     assert "constant" in said["flat", "all"] and "5 years" in said["short", "all"]
-    assert "2 missing" in said["gappy", "all"] and "ZeroDivision" in said["whole", "grnn"]
+    assert "2 missing" in said["gappy", "all"] and "n_neighbors" in said["whole", "grnn"]
     cases = result.scores.groupby("series")["cases"].unique()
     assert cases.map(list).to_dict() == {"whole": [72], "gappy": [68]}
     alone = forecast_series(rain, "spi", 3, 1995, lags=12, **QUICK)

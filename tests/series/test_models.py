@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from scipy import signal
 from statsmodels.tsa.statespace.sarimax import SARIMAX
 
-from gridcast.kernels.arma import innovations, polynomial, root_limits
+from gridcast.kernels.arma import innovations, partial_autocorrelation, polynomial, root_limits
 from gridcast.series import lags
 from gridcast.series.sarima import Sarima, fit_sarima
 
@@ -95,7 +95,7 @@ def test_best_subsets_and_sensitivity_match_statsmodels():
 
 def test_lag_rules_find_the_lags_that_matter():
     y = simulated([1], [1, -0.5, 0, 0, 0, 0, 0, 0.35], 1500)
-    np.testing.assert_allclose(lags.partial_autocorrelation(y), sm.tsa.pacf(y, 24, "ywm")[1:])
+    np.testing.assert_allclose(partial_autocorrelation(y), sm.tsa.pacf(y, 24, "ywm")[1:])
     assert lags.LagRule.parse("PACF:2").choose(y, 1)[0] == [1, 7]
     assert {1, 7} <= set(lags.LagRule.parse("subset").choose(y, 1)[0])
     assert lags.LagRule.parse(3).choose(y, 1)[0] == [1, 2, 3]
