@@ -11,6 +11,7 @@ import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike, NDArray
 
+from gridcast.arguments import explained
 from gridcast.errors import GridcastError
 
 Array = NDArray[Any]
@@ -91,6 +92,7 @@ def variable_name(text: str) -> str:
     return re.sub(r"\W", "_", text)
 
 
+@explained
 @dataclass(frozen=True)
 class Categories:
     """Ordered drought categories. A value at or below `limits[i]` is `names[i + 1]` or worse."""

@@ -16,6 +16,8 @@ _LARGEST_AR_ROOT, _LARGEST_MA_ROOT = 0.9995, 0.992
 def partial_autocorrelation(values: ArrayLike, lags: int = 24) -> pd.Series:
     """By lag, from Yule and Walker's equations. Pairs with a gap add nothing to a covariance."""
     anomalies = np.nan_to_num(np.asarray(values, float) - np.nanmean(np.asarray(values, float)))
+    if anomalies.ndim != 1 or lags < 1:
+        raise GridcastError("Give one series, and one lag or more.")
     if len(anomalies) <= lags or not anomalies.any():
         raise GridcastError(f"The series is constant, or too short for {lags} lags. Give another.")
     sums = np.array([anomalies[lag:] @ anomalies[: -lag or None] for lag in range(lags + 1)])

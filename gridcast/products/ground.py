@@ -168,6 +168,12 @@ class Ground:
         return box_around(shapely.geometrycollections(shapely.get_parts(shapes)))
 
 
+def same_cells(one: xr.DataArray, other: xr.DataArray) -> bool:
+    return set(one.dims) == set(other.dims) and all(
+        np.array_equal(one[dim], other[dim]) for dim in one.dims
+    )
+
+
 def polygons(shapes: Array) -> Array:
     """The polygons that some shapes are made of."""
     parts = shapely.get_parts(shapely.get_parts(shapes))

@@ -22,7 +22,7 @@ from gridcast.conventions import (
 from gridcast.errors import GridcastError, suggest
 from gridcast.grid.shapes import Boundary, Zones, default_zones, load_boundary, load_zones
 from gridcast.products import painting, scales, style
-from gridcast.products.ground import Ground
+from gridcast.products.ground import Ground, same_cells
 from gridcast.products.scales import Scale
 
 MOST_BARS = 45
@@ -75,6 +75,14 @@ def plot_map(
             skill_shown = whole.get("skill_shown") if skill_shown is None else skill_shown
         judged = whole.get("judged")
     data = _one_field(data)
+    if skill_shown is not None:
+        skill_shown = _one_field(skill_shown)
+        if not same_cells(data, skill_shown):
+            raise GridcastError(
+                "skill_shown is not on the map's cells. Give it the same coordinates."
+            )
+    if normal is not None and not 0 < normal < 1:
+        raise GridcastError(f"normal is {normal}. Give a probability between 0 and 1.")
     if isinstance(boundary, str | Path):
         boundary = load_boundary(boundary)
     if isinstance(zones, str | Path):

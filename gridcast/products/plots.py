@@ -250,6 +250,10 @@ def _area_rows(
 ) -> tuple[pd.DataFrame, dict[Any, Any], str]:
     if isinstance(results, pd.DataFrame):
         table, attrs = results, dict(results.attrs)
+        if absent := {"zone", "season", "year", "kind", "category", "or_worse", "low"} - set(table):
+            raise GridcastError(
+                f"The table lacks '{min(absent)}'. Pass a run's folder, or its area."
+            )
     else:
         stored = Results(results)
         table, attrs = stored.area, stored.facts

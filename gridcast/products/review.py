@@ -13,10 +13,11 @@ from gridcast.errors import GridcastError
 from gridcast.io.text import write_table
 from gridcast.products import atlas, scales, style, tables, words
 from gridcast.products.bulletin import letterhead
+from gridcast.products.ground import same_cells
 from gridcast.products.maps import Layer
 from gridcast.products.page import TEMPLATES, render_page
 from gridcast.products.sheet import Press
-from gridcast.products.view import Outlook, View, same_cells, same_question
+from gridcast.products.view import Outlook, View, same_question
 from gridcast.results import ARCHIVE, File
 from gridcast.verification.deterministic import doubled_odds
 

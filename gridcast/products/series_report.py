@@ -46,6 +46,8 @@ def plot_series(
     observed: pd.Series, forecast: pd.DataFrame, *, label: str = "", ax: Axes | None = None
 ) -> Axes:
     """Observations, and one model's `forecast`, `low` and `high`; both are indexed by date."""
+    if absent := {"forecast", "low", "high"} - set(forecast.columns):
+        raise GridcastError(f"The forecast lacks '{min(absent)}'. Pass rows of `result.forecasts`.")
     ax, colour = style.given_or_new(ax), style.model_colour("blend")
     dots: dict[str, Any] = {"marker": "o", "ms": 3} if len(forecast) < 40 else {}
     band: dict[str, Any] = {"color": colour, "alpha": 0.2, "label": "80% interval"}

@@ -19,7 +19,7 @@ from gridcast.conventions import (
 from gridcast.grid.shapes import Boundary, Zones, read_shapes
 from gridcast.grid.zones import ZoneWeights, zone_weights
 from gridcast.io.text import file_stem
-from gridcast.products.ground import Ground
+from gridcast.products.ground import Ground, same_cells
 from gridcast.products.scales import normal_chance
 from gridcast.products.style import plain, season_title
 from gridcast.results import File, Results, pick
@@ -241,9 +241,3 @@ def same_question(one: Results, other: Results) -> bool:
     """Whether drought means the same in both."""
     keys = ("index", "pet_method", "calibration", "categories", "synthetic")
     return all(one.facts.get(key) == other.facts.get(key) for key in keys)
-
-
-def same_cells(one: xr.DataArray, other: xr.DataArray) -> bool:
-    return set(one.dims) == set(other.dims) and all(
-        np.array_equal(one[dim], other[dim]) for dim in one.dims
-    )

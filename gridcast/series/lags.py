@@ -26,6 +26,8 @@ def lagged(values: Array, lags: Sequence[int]) -> Array:
 
 def _complete(x: pd.DataFrame, y: ArrayLike) -> tuple[Array, Array]:
     """The rows without a gap, as departures from their mean."""
+    if np.shape(y) != (len(x),) or len(x.select_dtypes(exclude=["number", "bool"]).columns):
+        raise GridcastError("Give a table of numbers, and one value of the target for each row.")
     rows = np.c_[x.to_numpy(float), np.asarray(y, float)]
     rows = rows[np.isfinite(rows).all(axis=1)]
     if len(rows) < x.shape[1] + 3:

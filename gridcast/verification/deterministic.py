@@ -1,12 +1,14 @@
 """Scores of forecasts that give one value, or name one category."""
 
 from collections.abc import Mapping
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
+import xarray as xr
 from numpy.typing import ArrayLike
 
 from gridcast.conventions import Array, exact_shares
+from gridcast.errors import GridcastError, suggest
 
 NEAR_ZERO = 0.1
 """Percentage errors leave out observations within this many standard deviations of zero."""
@@ -60,8 +62,12 @@ def moment_scores(sums: Mapping[str, Array]) -> dict[str, Array]:
     }
 
 
-def deterministic_scores(forecast: ArrayLike, observed: ArrayLike) -> dict[str, Array]:
-    """Every score of single values, along the last axis, over the pairs that have both.
+def deterministic_scores(forecast: ArrayLike, observed: ArrayLike, dim: str | None = None) -> Any:
+    """Every score of single values, over the pairs that have both.
+
+    Two DataArrays are paired by their labels and give a Dataset. They are scored along `dim`: by
+    default `year`, `time`, or the only dimension that they share. Bare arrays are scored along the
+    last axis, and give a dict of arrays.
 
     - `nse` = 1 - MSE / observed variance (Nash and Sutcliffe 1970); `nnse` = 1 / (2 - nse).
     - `r` is Pearson's correlation and `r2` its square. Both are NaN for a constant forecast.
@@ -72,7 +78,49 @@ def deterministic_scores(forecast: ArrayLike, observed: ArrayLike) -> dict[str, 
     - `mare` is the mean of |error / observed| and `mape` the same in percent. Both leave out
       observations near zero, whose share is `near_zero`.
     """
-    forecast, observed = np.broadcast_arrays(np.asarray(forecast), np.asarray(observed))
+    if not (isinstance(forecast, xr.DataArray) and isinstance(observed, xr.DataArray)):
+        if dim or any(
+            isinstance(one, xr.DataArray) and one.ndim > 1 for one in (forecast, observed)
+        ):
+            raise GridcastError("To score by dimension, give both as DataArrays.")
+        return _along_last_axis(forecast, observed)
+    shared = [name for name in forecast.dims if name in observed.dims]
+    usual = shared if len(shared) == 1 else [name for name in ("year", "time") if name in shared]
+    if (along := dim or next(iter(usual), None)) not in shared:
+        fix = suggest(str(dim or ""), shared) if shared else "Give them one in common."
+        raise GridcastError(
+            f"dim must name a dimension of both the forecast and the observed. {fix}"
+        )
+    try:
+        pair = xr.align(forecast, observed, join="inner", copy=False)
+    except ValueError as error:
+        raise GridcastError(f"The forecast and the observed cannot be paired: {error}") from error
+    if not pair[0].size:
+        raise GridcastError(
+            "The forecast and the observed share no labels. Check their coordinates."
+        )
+    names = list(_along_last_axis([0], [0]))
+    scores = xr.apply_ufunc(
+        lambda *values: tuple(_along_last_axis(*values).values()),
+        *(one.chunk({along: -1}) if one.chunks else one for one in pair),
+        input_core_dims=[[along]] * 2,
+        output_core_dims=[[]] * len(names),
+        dask="parallelized",
+        output_dtypes=[float] * len(names),
+        keep_attrs=False,
+    )
+    return xr.Dataset(dict(zip(names, scores, strict=True)))
+
+
+def _along_last_axis(forecast: ArrayLike, observed: ArrayLike) -> dict[str, Array]:
+    forecast, observed = np.asarray(forecast, float), np.asarray(observed, float)
+    try:
+        forecast, observed = np.broadcast_arrays(forecast, observed)
+    except ValueError:
+        raise GridcastError(
+            f"The forecast {forecast.shape} and the observed {observed.shape} differ in shape. "
+            "Align them, with the cases along the last axis."
+        ) from None
     terms = moment_terms(forecast, observed)
     sums = {name: term.sum(axis=-1) for name, term in terms.items()}
     scores = moment_scores(sums)

@@ -142,6 +142,10 @@ def verify(
 
 def skill_table(skill: xr.Dataset) -> pd.DataFrame:
     """The pooled scores, one row for each model, season and lead that was scored."""
+    if "pooled" not in skill.data_vars:
+        raise GridcastError("This is not a skill dataset. Pass what gridcast.verify returns.")
+    if "skill_shown" not in skill:  # skill.nc of release 0.1.0, opened with xarray
+        skill = skill.assign(uncertainty.stored_verdicts(skill))
     columns = {
         "years": skill["years"],
         "cells": (skill["cases"] > 0).sum(space_dims(skill)),

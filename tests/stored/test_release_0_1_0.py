@@ -38,6 +38,8 @@ def test_the_folder_opens_whole_and_is_left_as_it_was(old):
     pd.testing.assert_frame_equal(outcome.skill.drop(columns=list(VERDICTS)), stored)
     shown = outcome.skill.query("skill_shown")
     assert shown[["model", "lead"]].values.tolist() == [["regression", 1], ["blend", 1]]
+    table = gridcast.skill_table(xr.load_dataset(old / "out/skill.nc"))
+    assert table["skill_shown"].sum() == len(shown)
     normal = outcome.forecast("rabi").attrs["normal_shares"]
     said = outcome.area.query("kind == 'forecast' and model == 'climatology'")["percent"]
     np.testing.assert_allclose(100 * normal, said, atol=0.01)

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from scipy import signal, stats
 from scores import continuous
 
+from gridcast import GridcastError
 from gridcast.verification import uncertainty
 from gridcast.verification.deterministic import deterministic_scores, table_scores
 from gridcast.verification.probabilistic import interval_coverage
@@ -31,6 +32,20 @@ def test_table_scores_match_xskillscore():
 def test_forecasts_unrelated_to_the_outcome_score_zero(seed):
     found = table_scores(np.outer(*np.random.default_rng(seed).uniform(0.1, 1, (2, 4))))
     np.testing.assert_allclose([found[k] for k in ("heidke", "peirce", "gerrity")], 0, atol=1e-12)
+
+
+def test_deterministic_scores_go_by_dimension_and_label():
+    values = np.random.default_rng(0).normal(size=(2, 20, 3))
+    forecast, observed = (
+        xr.DataArray(one, {"year": range(20)}, ("year", "place")) for one in values
+    )
+    found = deterministic_scores(forecast[::-1], observed[2:].T)
+    for name, wanted in deterministic_scores(*values[:, 2:].mT).items():
+        np.testing.assert_allclose(found[name], wanted)
+    assert found["nse"].dims == ("place",)
+    assert deterministic_scores(forecast, observed, dim="place")["nse"].dims == ("year",)
+    with pytest.raises(GridcastError, match="share no labels"):
+        deterministic_scores(forecast[:5], observed[5:])
 
 
 def test_deterministic_scores_match_the_scores_package():
