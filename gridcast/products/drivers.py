@@ -133,7 +133,8 @@ def _panels(fields: dict[str, xr.DataArray]) -> dict[str, tuple[Ground, Box]]:
     narrow = [name for name in fields if aspects[name] > 0.42]
     rows = [[name] for name in fields if name not in narrow]
     rows += [narrow[first : first + 2] for first in range(0, len(narrow), 2)]
-    panels, down = {}, 0.14
+    panels: dict[str, tuple[Ground, Box]] = {}
+    down = 0.14
     for row in rows:
         aspect = max(aspects[name] for name in row)
         halved = len(row) == 2 or (len(rows) > 1 and row[0] in narrow)
