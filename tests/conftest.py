@@ -17,7 +17,8 @@ def real_data():
     default = Path(__file__).parents[2] / "shared" / "data"
     folder = Path(os.environ.get("GRIDCAST_TEST_DATA", default))
     if not folder.is_dir():
-        pytest.skip("real data is absent; set GRIDCAST_TEST_DATA to its folder")
+        give_up = pytest.fail if os.environ.get("GRIDCAST_REQUIRE_DATA") else pytest.skip
+        give_up("real data is absent; set GRIDCAST_TEST_DATA to its folder")
     return folder
 
 

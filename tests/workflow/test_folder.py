@@ -176,17 +176,20 @@ import signal, sys, traceback
 from xarray.backends import locks
 from gridcast.cli import main
 
-acquire, sent = locks.acquire, []
+sent = []
 
-def interrupting(*arguments, **options):
-    held = acquire(*arguments, **options)
-    if not sent and "write_netcdf" in [frame.name for frame in traceback.extract_stack()]:
-        sent.append(True)
-        signal.raise_signal(signal.SIGINT)
-    return held
+def interrupting(take):
+    def taken(*arguments, **options):
+        held = take(*arguments, **options)
+        if not sent and "write_netcdf" in [frame.name for frame in traceback.extract_stack()]:
+            sent.append(True)
+            signal.raise_signal(signal.SIGINT)
+        return held
+    return taken
 
+for name in ("acquire", "__enter__"):
+    setattr(locks.SerializableLock, name, interrupting(getattr(locks.SerializableLock, name)))
 signal.signal(signal.SIGINT, signal.default_int_handler)
-locks.acquire = interrupting
 sys.exit(main(sys.argv[1:]))
 """
 

@@ -11,7 +11,7 @@ import xarray as xr
 from xarray.backends.netCDF4_ import NETCDF4_PYTHON_LOCK
 
 from gridcast.conventions import Array
-from gridcast.errors import GridcastError, require
+from gridcast.errors import GridcastError
 from gridcast.io import stamps
 from gridcast.io.axes import axis_role, not_a_series
 from gridcast.io.lazy import Key, deferred
@@ -53,7 +53,6 @@ def read_netcdf(path: Path, request: Request) -> xr.DataArray:
 
 def read_zarr(path: Path, request: Request) -> xr.DataArray:
     """One variable of a Zarr store."""
-    require("zarr", "zarr", "Reading a Zarr store")
     store = xr.open_dataset(
         path.resolve(), engine="zarr", decode_cf=False, consolidated=False, cache=False
     )
