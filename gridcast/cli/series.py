@@ -32,6 +32,7 @@ def series(
     sheet: str | None = None,
     date_order: str | None = None,
     missing: float | None = None,
+    confirmed: Words = None,
     temperature: str | None = None,
     tmin: str | None = None,
     tmax: str | None = None,
@@ -82,6 +83,8 @@ def series(
         dmy or mdy, where dates leave doubt.
     missing
         A number that stands for a missing value.
+    confirmed
+        Months, such as 2022-08, that are truly as extreme as they look.
     temperature
         Mean temperature for spei and spti: a file, or a column of FILE.
     tmin
@@ -127,6 +130,7 @@ def series(
             result = forecast_series(
                 data, index, scale, test_from, preset=preset, models=models, horizon=horizon,
                 lags=lags, seasons=season, years=years, predictors=predictors, delay=delay,
+                confirmed=confirmed or (),
             )  # fmt: skip
         except GridcastError as error:
             raise GridcastError(f"{file}: {error}") from error

@@ -59,7 +59,7 @@ def as_observations(observations: Observations, screen: Screen = _EVERY_MONTH) -
     if isinstance(observations, xr.DataArray):
         observations = observations.to_dataset(name="precipitation")
     if READY_MADE in observations.data_vars:
-        return _screened(observations[[READY_MADE]], screen)
+        return screened(observations[[READY_MADE]], screen)
     if "precipitation" not in observations:
         raise GridcastError(
             f"The observations hold {list(observations.data_vars)}. Rename them to "
@@ -67,12 +67,13 @@ def as_observations(observations: Observations, screen: Screen = _EVERY_MONTH) -
         )
     attrs = observations.attrs | observations["precipitation"].attrs
     if "season_months" in attrs:
-        totals = _screened(observations[["precipitation"]], screen)
+        totals = screened(observations[["precipitation"]], screen)
         return totals.resample(time="MS").asfreq().assign_attrs(attrs)
-    return xr.Dataset(gather_dataset(_screened(observations, screen)), attrs=attrs)
+    return xr.Dataset(gather_dataset(screened(observations, screen)), attrs=attrs)
 
 
-def _screened(observations: xr.Dataset, screen: Screen) -> xr.Dataset:
+def screened(observations: xr.Dataset, screen: Screen) -> xr.Dataset:
+    """The observations without their lone impossible values, unless a whole month is refused."""
     found = {}
     for name in (*QUANTITIES, READY_MADE):
         if name in observations and name != "elevation" and observations[name].dtype.kind in "fiu":

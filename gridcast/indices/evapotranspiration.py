@@ -1,5 +1,6 @@
 """Potential evapotranspiration (PET) by the best method that the inputs allow."""
 
+import re
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from typing import Self
@@ -115,6 +116,12 @@ SUPPLIED = "supplied"
 PET_METHODS = (*_METHODS, SUPPLIED)
 
 
+def _height_of(wind: xr.DataArray) -> float:
+    """The metres that the data states, as ERA5's "10 metre wind speed" does, or else two."""
+    named = re.search(r"\b(\d+)[ -]?m(?:etres?|eters?)?(?![\w/])", wind.attrs.get("long_name", ""))
+    return float(wind.attrs.get("height", wind.coords.get("height", named[1] if named else 2)))
+
+
 def choose_pet_method(given: Collection[object], method: str | None = None) -> str:
     """`method`, checked against the names of the inputs; by default the best that they allow."""
     have = set(given) | ({"temperature"} if {"tmin", "tmax"} <= set(given) else set())
@@ -202,8 +209,7 @@ def estimate_pet(
         used["heat_index"] = on_cells_of(heat_index, temperature, "heat index")
     like = next(iter(used.values()))
     if "wind" in used:
-        stated = used["wind"].coords.get("height", used["wind"].attrs.get("height", 2))
-        wind_height = float(stated if wind_height is None else wind_height)
+        wind_height = _height_of(used["wind"]) if wind_height is None else float(wind_height)
         if not 0.5 <= wind_height <= 100:
             raise GridcastError(
                 f"A wind height of {wind_height:g} is not usable. Give it in metres."

@@ -38,8 +38,8 @@ def is_isolated(count: Array, tally: Tally) -> Array:
     return (count <= few) & (len(tally.held) > 1)
 
 
-def broken(tally: Tally, quantity: str | None) -> Verdicts:
-    """The faults that would spoil a fit wherever in the record they lie."""
+def broken(tally: Tally, quantity: str | None, is_recent: Array) -> Verdicts:
+    """The faults that would spoil a fit, or a forecast made from the recent months."""
     sums, is_rain = tally.sums, quantity == "precipitation"
     wild = sums["wild"]
     yield "beyond what weather can do", (wild > 0) & ~is_isolated(wild, tally)
@@ -52,7 +52,12 @@ def broken(tally: Tally, quantity: str | None) -> Verdicts:
         rainless = 1 - sums["telling"] / sums["present"]
         rounding = rainless * np.fmin.accumulate(tally.finest) / 2
         rounding = np.where(Ranked(history(rainless)).mean() > 0.02, rounding, 0)
-        yield from _rain(signal * normal.at(0.5) + rounding)
+        rain = signal * normal.at(0.5) + rounding
+        yield "several times the wettest on record", rain > 3 * Ranked(history(rain)).at(1) + 200
+        for why, spell in _spells(rain):
+            # A gauge does have the odd such spell, and an old one hardly moves a fit.
+            lasts = np.convolve(spell, np.ones(13), "same") > 5
+            yield why, spell & (is_recent | lasts | (len(tally.held) >= _MANY_CELLS))
         many = np.maximum(sums["present"] / 4, _MANY_CELLS)
         yield "rainless in many cells where rain never fails", sums["rainless"] >= many
         is_spell = _whole_spell(sums["dry_spell"] >= many, 3)
@@ -65,12 +70,11 @@ def broken(tally: Tally, quantity: str | None) -> Verdicts:
     yield "the same in every cell", is_flat & is_new & ~(is_rain & (tally.most < 1))
 
 
-def _rain(rain: Array) -> Verdicts:
+def _spells(rain: Array) -> Verdicts:
     from scipy.special import gammainc  # kept out of start-up
 
     usual = Ranked(history(rain))
     relative = rain / np.maximum(usual.mean(), 0.1)
-    yield "several times the wettest on record", rain > 3 * usual.at(1) + 200
     for length, (sure, chance) in _DRY_SPELLS.items():
         total = np.sum([earlier(rain, back) for back in range(length)], axis=0)
         shares = np.array([earlier(relative, back) for back in range(length)])

@@ -35,7 +35,7 @@ Months = Iterable[Any] | str
 
 _VALUES_AT_ONCE = 2**20
 _VALUES_IN_MEMORY = 2**26
-_RECENT = 12  # months; an older copy is one more year of little weight
+_RECENT = 12  # months; an older copy or odd spell is one more year of little weight
 _MOST_NAMED = 3
 
 
@@ -95,10 +95,9 @@ class Screen:
         tallies, stamps, _, axis = self._tallies(values)
         found = functools.reduce(operator.add, dask.compute(*tallies))
         with np.errstate(all="ignore"):
-            verdicts = [
-                *months.broken(found, self.quantity),
-                *months.repeated(found, self.quantity),
-            ]
+            every = np.ones(len(found.least), bool)
+            verdicts = list(months.broken(found, self.quantity, every))
+            verdicts += months.repeated(found, self.quantity)
         wrong = np.any([self._thin(found, axis), *(at for _, at in verdicts)], axis=0)
         return (stamps.min() // 12 * 12 + np.flatnonzero(wrong)).tolist()
 
@@ -157,7 +156,7 @@ class Screen:
         newest = month[(present > 0) & (month <= (self.issue or month))].max(initial=0)
         is_recent = (month > newest - _RECENT) & (month <= newest)
         with np.errstate(all="ignore"):
-            verdicts = list(months.broken(found, self.quantity))
+            verdicts = list(months.broken(found, self.quantity, is_recent))
             verdicts += [(why, at & is_recent) for why, at in months.repeated(found, self.quantity)]
             if verdicts := [(why, at & is_open) for why, at in verdicts if (at & is_open).any()]:
                 raise self._complaint(verdicts, found, month, units)
@@ -223,7 +222,7 @@ def _steps(stamps: Array) -> Array:
 
 def _to_confirm(listed: Iterable[int]) -> str:
     labels = ", ".join(f'"{month_label(month)}"' for month in listed)
-    return f"add confirmed = [{labels}], under [observations] in a study."
+    return f"add confirmed = [{labels}] (under [observations] in a study, or as an option)."
 
 
 def _told(findings: Findings) -> Findings:

@@ -4,7 +4,7 @@ import itertools
 import logging
 import warnings
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -17,6 +17,7 @@ from threadpoolctl import threadpool_limits
 
 from gridcast.conventions import FEWEST_YEARS, Categories
 from gridcast.errors import GridcastError
+from gridcast.forecast import question
 from gridcast.forecast.predictors import Predictor
 from gridcast.indices.record import months_of
 from gridcast.indices.table import monthly_amount
@@ -116,6 +117,7 @@ def forecast_series(
     predictors: Mapping[str, xr.DataArray | Predictor] | None = None,
     delay: int = 0,
     categories: Categories | None = None,
+    confirmed: question.Months = (),
     out: str | Path | None = None,
 ) -> SeriesForecast:
     """Forecast one station or many, and compare the models on the years from `test_from`.
@@ -141,6 +143,7 @@ def forecast_series(
         predictors: Monthly series by name, for the blend, and for the learners of a season.
         delay: Months by which the predictors arrive late, unless a `Predictor` has its own.
         categories: Drought categories, if not the standard ones.
+        confirmed: Months, such as "2022-08", that are truly as extreme as they look.
         out: A folder for the tables and the report.
     """
     setup = Setup.of(
@@ -164,11 +167,20 @@ def forecast_series(
             "give a longer record."
         )
     test_from = int(test_from)
+    screen = question.screen_for(confirmed)
+    if setup.index == GIVEN:
+        screen_index = replace(screen, name="The index", quantity="index")
+        observations["precipitation"] = screen_index(observations["precipitation"])
+    else:
+        observations = question.screened(observations, screen)
     amounts = observations["precipitation"]
     if setup.index != GIVEN:
         amounts = monthly_amount(observations, setup.index, (first, test_from - 1))
 
     outside = inputs.as_series(predictors or {}, delay, (6,) if setup.seasons else (1, 3, 6))
+    for name, one in outside.items():  # one series has no lone values to blank
+        until = int(months[-1]) - one.delay
+        replace(screen, name=f"The predictor '{name}'", until=until).examine(one.values)
     known = inputs.aligned(outside, months, 12 * test_from - months[0])
     targets: Sequence[Any] = setup.seasons or [*itertools.product(setup.scales, setup.lags)]
     categories = categories or Categories()

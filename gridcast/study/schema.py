@@ -87,6 +87,7 @@ class Observed(Source):
     continued_by: Listed[Source] = ()
     lat: Annotated[Number, Field(ge=-90, le=90)] | None = None
     lon: Annotated[Number, Field(ge=-180, le=360)] | None = None
+    height: Annotated[Number, Field(ge=0.5, le=100)] | None = None
 
 
 class PredictorSource(Source):

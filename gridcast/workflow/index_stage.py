@@ -258,11 +258,11 @@ def _conditions_table(sums: Array, zones: list[str]) -> pd.DataFrame:
 def _write_history(job: Job, by_season: list[Arrays], years: Array, out: Path) -> None:
     tables, history = [], {"years": years}
     for number, (season, sums) in enumerate(zip(job.inputs.seasons, by_season, strict=True)):
-        history[f"total.{number}"] = sums["total"]
+        total = history[f"total.{number}"] = sums["total"] + job.region.unseen(season.name)
         history[f"percent.{number}"] = percent_of(sums["affected"][:, 0], sums["judged"])
         categories, zones = job.settings.categories, job.region.zones
         labels: dict[str, Any] = {"season": season.name, "kind": "observed"}
-        rows = area_rows(sums, sums["total"], zones, ["observed"], years, categories, **labels)
+        rows = area_rows(sums, total, zones, ["observed"], years, categories, **labels)
         tables.append(rows[rows["year"].isin(years[(sums["judged"] > 0).any(axis=0)])])
     write_table(pd.concat(tables), out / part_of("index"))
     save(out / HISTORY, history)

@@ -125,6 +125,10 @@ class ObservationReader:
                 raise GridcastError(f"{axis} is for one series, and this has several. Remove it.")
             is_place = "place" in values.dims
             values = values.assign_coords({axis: ("place", [degrees]) if is_place else degrees})
+        if record.source.height:
+            if name != "wind":
+                raise GridcastError("height is for wind. Remove it.")
+            values = values.assign_attrs(height=record.source.height)
         if years := self.study.observations.years:
             held = month_numbers(values["time"]) // 12
             if held[-1] < years[0] or held[0] > years[1]:

@@ -1,5 +1,6 @@
 """Studies and the Python interface both screen what they are given."""
 
+import json
 import re
 
 import numpy as np
@@ -192,3 +193,56 @@ def test_screening_a_field_does_not_coarsen_it_twice(data):
     field = data[1]["ocean"].expand_dims(lat=np.arange(69.0), lon=np.arange(69.0))
     once = gridcast.Predictor(field).reduced()
     assert once.reduced().values.shape == once.values.shape == (35, 35, 540)
+
+
+def test_a_series_forecast_stops_too(data, tmp_path, capsys):
+    rain_in_mm_a_day(*data)
+    data[0]["precipitation"].isel(lat=0, lon=0, drop=True).to_netcdf(tmp_path / "rain.nc")
+    command = ["series", str(tmp_path / "rain.nc"), "--out", str(tmp_path), "--models", "esp"]
+    assert main(command) == 2
+    assert "October 2015" in capsys.readouterr().err
+    assert main([*command, "--confirmed", "2015-10", "2015-11", "2015-12"]) == 0
+
+
+def study_in_a_box(folder, observed, north, more=""):
+    ring = [[64.5, 24.5], [68.5, 24.5], [68.5, north], [64.5, north], [64.5, 24.5]]
+    (folder / "box.geojson").write_text(json.dumps({"type": "Polygon", "coordinates": [ring]}))
+    return write_study(
+        folder, observed, {}, f'{SETTINGS}[region]\nboundary = "box.geojson"\n{more}'
+    )
+
+
+@pytest.mark.parametrize("north", [26.5, 28.5])
+def test_the_part_of_a_boundary_beyond_the_grid_is_unjudged(data, tmp_path, north):
+    study = study_in_a_box(tmp_path, data[0], north)
+    outcome = gridcast.run(study, tmp_path / "out", stage="forecast", workers=1)
+    south, edge, top = np.sin(np.radians([24.5, 26.5, north]))
+    beyond = 100 * (top - edge) / (top - south)
+    np.testing.assert_allclose(outcome.area["unjudged_percent"], beyond, atol=0.01)
+
+
+def test_weights_that_miss_part_of_the_boundary_are_refused(data, tmp_path):
+    crops = data[0]["precipitation"].isel(time=0, lon=slice(2), drop=True)
+    crops.to_netcdf(tmp_path / "crops.nc")
+    study = study_in_a_box(tmp_path, data[0], 26.5, 'weights = "crops.nc"')
+    with pytest.raises(GridcastError, match=r"crops\.nc does not reach 50% of the region"):
+        gridcast.run(study, tmp_path / "out", stage="index", workers=1)
+
+
+@pytest.mark.parametrize(
+    ("long_name", "key", "height"),
+    [("10 metre wind speed", "", 10), ("wind", ", height = 10", 10), ("wind in 1 m/s", "", 2)],
+)
+def test_a_study_knows_the_height_of_its_wind(data, tmp_path, long_name, key, height):
+    heat = data[0]["temperature"]
+    given = {
+        "tmin": (heat - 6).assign_attrs(units="degC"),
+        "tmax": (heat + 6).assign_attrs(units="degC"),
+        "humidity": (2 * heat).assign_attrs(units="%"),
+        "wind": (heat / 5).assign_attrs(units="m/s", long_name=long_name),
+    }
+    study = write_study(tmp_path, data[0].assign(given), {})
+    study.write_text(study.read_text().replace('"wind" }', f'"wind"{key} }}'))
+    read = load_inputs(load_study(str(study))).observations
+    found = gridcast.pet(**{name: read[name] for name in given})
+    np.testing.assert_allclose(found, gridcast.pet(**given, wind_height=height), rtol=1e-4)

@@ -185,3 +185,9 @@ def test_no_real_month_stops_a_run(real_data):
             assert not stops(values.sel(time=slice(month)), quantity)
             assert not stops(values, quantity, parse_month(month))
     assert replayed > 30_000 and not extremes
+
+
+@pytest.mark.parametrize(("layout", "stopped"), [("series", False), ("grid", True)])
+def test_an_old_dry_spell_stops_a_region_but_not_a_gauge(layout, stopped):
+    rain = changed(GRIDS["precipitation"], slice("1999-10", "1999-12"), lambda v: v * 0)
+    assert stops(LAYOUTS[layout](rain), "precipitation") == stopped

@@ -60,6 +60,7 @@ def test_nothing_after_the_origin_reaches_a_forecast(small_estimators, origin, s
             data + change * later * 9,
             test_from=1995,
             predictors={"ocean": OCEAN - change * later * 3},
+            confirmed=RAIN["time"][later].to_numpy(),
             **settings,
         )
         assert result.problems.empty
@@ -148,7 +149,12 @@ def test_a_season_is_forecast_from_the_predictor_that_matters():
     signals |= {"driver": driver, "copy": 1.01 * driver + 0.05 * signals["noise 2"]}
     dry = Categories(("none", "dry"), (-0.5,))
     result = forecast_series(
-        rain, preset="aharchay", seasons="jun-nov", predictors=signals, categories=dry
+        rain,
+        preset="aharchay",
+        seasons="jun-nov",
+        predictors=signals,
+        categories=dry,
+        confirmed=rain["time"].to_numpy(),
     )
     subsets = result.tables["subsets"]
     assert len(subsets) == 63 and len({"driver", "copy"} & set(subsets["inputs"][0])) == 1
