@@ -33,6 +33,8 @@ def series(
     date_order: str | None = None,
     missing: float | None = None,
     confirmed: Words = None,
+    columns: Words = None,
+    trace: float | None = None,
     temperature: str | None = None,
     tmin: str | None = None,
     tmax: str | None = None,
@@ -85,6 +87,10 @@ def series(
         A number that stands for a missing value.
     confirmed
         Months, such as 2022-08, that are truly as extreme as they look.
+    columns
+        What each column is, where headings are absent or unknown: year month day rain skip.
+    trace
+        A number that stands for a trace of rain.
     temperature
         Mean temperature for spei and spti: a file, or a column of FILE.
     tmin
@@ -120,6 +126,7 @@ def series(
     )
     others = {"temperature": temperature, "tmin": tmin, "tmax": tmax, "pet": pet}
     layout = {"sheet": sheet, "date_order": date_order, "missing": missing, "places": place}
+    layout |= {"columns": columns, "trace": trace}
     data = read_stations(file, setup.index, others, lat, variable=variable, units=units, **layout)
     predictors = read_predictors(predictor or [], sst, slp)
     out.mkdir(parents=True, exist_ok=True)

@@ -100,7 +100,7 @@ def _cut_grid(data: xr.DataArray, box: Box | None) -> xr.DataArray:
         columns = columns[_covering(lon[columns], west, east)]
         if not rows.size or not columns.size:
             raise _outside(data, box)
-    cut = data.isel(lat=_as_slice(rows), lon=_as_slice(columns))
+    cut = data.isel(lat=as_slice(rows), lon=as_slice(columns))
     return cut.assign_coords(lon=("lon", lon[columns], data["lon"].attrs))
 
 
@@ -148,7 +148,7 @@ def _covering(centres: Array, low: float, high: float) -> Array:
     return nearest[distance[nearest] <= (np.median(np.diff(centres)) + high - low) / 2]
 
 
-def _as_slice(positions: Array) -> slice | Array:
+def as_slice(positions: Array) -> slice | Array:
     """Slices keep dask's chunks and numpy's views, where a list of positions would not."""
     for step in (1, -1):
         if (np.diff(positions) == step).all():

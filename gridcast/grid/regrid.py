@@ -1,11 +1,13 @@
-"""Moving data from one latitude-longitude grid to another, or to points.
+"""Moving data from one grid to another, or to points.
 
-Both methods are a weighted mean along latitude and another along longitude. The conservative
-weights are areas of overlap on the sphere (Jones 1999, Mon. Wea. Rev. 127, 2204-2210).
+Between grids of latitude and longitude, both methods are a weighted mean along each axis. The
+conservative weights are areas of overlap on the sphere (Jones 1999, Mon. Wea. Rev. 127, 2204).
 """
 
 from collections import Counter
-from itertools import pairwise
+from collections.abc import Callable
+from functools import partial
+from itertools import pairwise, product
 from typing import Any
 
 import numpy as np
@@ -14,10 +16,12 @@ from scipy import sparse
 
 from gridcast.conventions import Array
 from gridcast.errors import GridcastError
-from gridcast.grid.boxes import cell_edges, cut_box
+from gridcast.grid.boxes import Box, cell_edges, cut_box
 
 _SAME = 1e-4  # degrees
 _CHUNK_VALUES = 4_000_000
+LARGEST_UNPROJECTED = 4_000_000
+"""The most cells that a projected grid is put on at once."""
 
 
 def regrid(
@@ -190,13 +194,17 @@ def _regrid_band(
 def _weighted_mean(
     values: Array, rows: sparse.csr_array, columns: sparse.csr_array, on_grid: bool
 ) -> Array:
-    precision = np.result_type(values.dtype, np.float32)
-    maps = values.reshape(-1, values.shape[-2] * values.shape[-1]).astype(precision, copy=False)
     if on_grid:
         weights = sparse.kron(rows, columns, format="csr")
     else:  # each place has its own row of both
         ones = [np.ones((1, size)) for size in values.shape[-2:]]
         weights = sparse.kron(rows, ones[1], "csr").multiply(sparse.kron(ones[0], columns, "csr"))
+    return _means(values, weights, (rows.shape[0], columns.shape[0])[: 1 + on_grid])
+
+
+def _means(values: Array, weights: sparse.csr_array, shape: tuple[int, ...]) -> Array:
+    precision = np.result_type(values.dtype, np.float32)
+    maps = values.reshape(-1, values.shape[-2] * values.shape[-1]).astype(precision, copy=False)
     weights = weights.astype(precision)
     present = ~np.isnan(maps)
     means = weights @ np.where(present, maps, 0).T
@@ -204,4 +212,120 @@ def _weighted_mean(
     cover = weights @ (present[:1] if (present == present[:1]).all() else present).T
     with np.errstate(invalid="ignore"):
         means /= cover
-    return means.T.reshape(*values.shape[:-2], *(rows.shape[0], columns.shape[0])[: 1 + on_grid])
+    return means.T.reshape(*values.shape[:-2], *shape)
+
+
+def unprojection(
+    data: xr.DataArray, box: Box | None
+) -> tuple[xr.DataArray, Callable[[xr.DataArray], xr.DataArray] | None]:
+    """For a grid along `y` and `x`: the part that a box needs, and what puts that on degrees.
+
+    The new grid depends on the whole of the old one alone. Each new cell is the mean of the old
+    cells under nine points spread over it, so it is the same in any box.
+    """
+    if "y" not in data.dims:
+        return data, None
+    from scipy.spatial import KDTree
+
+    if min(data.sizes["y"], data.sizes["x"]) < 2:
+        raise GridcastError("A projected grid needs two rows and two columns. Use a larger part.")
+    lat, lon = _cell_centres(data)
+    axes, diagonal = _like_spacing(lat, lon)
+    shape = [axis.size for axis in axes.values()]
+    like = cut_box(xr.DataArray(np.broadcast_to(False, shape), axes), box)
+    if like.size > LARGEST_UNPROJECTED:
+        raise GridcastError(
+            f"On latitudes and longitudes it has {like.size:,} cells, and the limit is "
+            f"{LARGEST_UNPROJECTED:,}. Give a `box`."
+        )
+    north, east = (like[name].to_numpy().astype(float) for name in axes)
+    height, width = (_spacing(axis) / 3 * np.arange(-1, 2) for axis in axes.values())
+    margin = 3 * (height[2] + np.rad2deg(diagonal))
+    near = np.flatnonzero((lat > north[0] - margin) & (lat < north[-1] + margin) & ~np.isnan(lon))
+    tree = KDTree(_on_sphere(lat.flat[near], lon.flat[near]))
+    targets, sources = [], []
+    for up, along in product(height, width):
+        points = _on_sphere(*np.meshgrid(north + up, east + along, indexing="ij"))
+        found = tree.query(points.reshape(-1, 3), distance_upper_bound=diagonal * 0.51)[1]
+        targets.append(np.flatnonzero(found < near.size))
+        sources.append(near[found[targets[-1]]])
+    rows, columns = np.divmod(np.concatenate(sources), lat.shape[1])
+    if not rows.size:
+        raise GridcastError(f"The box {box} holds none of the data. Check its edges.")
+    part = data.isel(y=slice(rows.min(), rows.max() + 1), x=slice(columns.min(), columns.max() + 1))
+    cells = (rows - rows.min()) * part.sizes["x"] + columns - columns.min()
+    weights = sparse.csr_array(
+        (np.ones(cells.size), (np.concatenate(targets), cells)),
+        shape=(like.size, part.sizes["y"] * part.sizes["x"]),
+    )
+    part = part.drop_vars(["lat", "lon", "area"], errors="ignore")
+    return part, partial(_unproject, weights=weights, like=like)
+
+
+def _unproject(data: xr.DataArray, weights: sparse.csr_array, like: xr.DataArray) -> xr.DataArray:
+    if data.chunks is not None:
+        data = data.chunk({**dict.fromkeys(data.dims[:1], "auto"), "y": -1, "x": -1})
+    return xr.apply_ufunc(
+        partial(_means, weights=weights, shape=like.shape),
+        data,
+        input_core_dims=[["y", "x"]],
+        output_core_dims=[["lat", "lon"]],
+        dask="parallelized",
+        output_dtypes=[data.dtype],
+        dask_gufunc_kwargs={"output_sizes": dict(like.sizes)},
+        keep_attrs=True,
+    ).assign_coords(like.coords)
+
+
+def _cell_centres(data: xr.DataArray) -> tuple[Array, Array]:
+    """Latitudes and longitudes (y, x): the file's own, or else from its CF grid mapping."""
+    if "lat" in data.coords and "lon" in data.coords:
+        lat, lon = (data[name].transpose("y", "x").to_numpy() for name in ("lat", "lon"))
+        return lat, lon
+    import pyproj
+
+    try:
+        crs = pyproj.CRS.from_cf(data.attrs["mapping"])
+        to_degrees = pyproj.Transformer.from_crs(crs, "EPSG:4326", always_xy=True)
+    except (pyproj.exceptions.ProjError, KeyError) as error:
+        raise GridcastError(
+            f"Its grid mapping cannot be read ({error}). Add each cell's latitude and longitude."
+        ) from error
+    in_km = str(data["x"].attrs.get("units")).lower().startswith("k")
+    scale = 1000 / crs.axis_info[0].unit_conversion_factor if in_km else 1
+    x, y = (data[name].to_numpy().astype(float) * scale for name in ("x", "y"))
+    lon, lat = to_degrees.transform(*np.meshgrid(x, y))
+    return np.where(np.isfinite(lat), lat, np.nan), lon
+
+
+def _like_spacing(lat: Array, lon: Array) -> tuple[dict[str, Array], float]:
+    """Axes through the middle cell that cover a grid, and its cells' diagonal in radians."""
+    stride = max(1, min(lat.shape) // 200)
+    corners = [
+        _on_sphere(*(axis[rows, columns][::stride, ::stride] for axis in (lat, lon)))
+        for rows, columns in product((slice(-1), slice(1, None)), repeat=2)
+    ]
+    wide, tall, diagonal = (np.linalg.norm(other - corners[0], axis=-1) for other in corners[1:])
+    reach = float(np.nanquantile(diagonal, 0.99))
+    if (lat == lat[:, :1]).all() and (lon == lon[:1]).all():  # plain axes, stored as maps
+        return {"lat": lat[:, 0], "lon": lon[0]}, reach
+    placed = np.flatnonzero(~np.isnan(lat + lon))
+    middle = placed[np.abs(placed - (len(lat) // 2 * lat.shape[1] + lat.shape[1] // 2)).argmin()]
+    north, east = float(lat.flat[middle]), float(lon.flat[middle])
+    step = float(f"{np.rad2deg(np.nanmedian(np.minimum(wide, tall))):.2g}")
+    across = float(f"{step / max(np.cos(np.deg2rad(north)), 0.2):.2g}")
+
+    def axis(centre: float, offsets: Array, spacing: float) -> Array:
+        first, last = (round(end(offsets) / spacing) for end in (np.nanmin, np.nanmax))
+        return np.round(centre + spacing * np.arange(first, last + 1), 4)
+
+    rows, columns = (
+        axis(north, lat - north, step),
+        axis(east, (lon - east + 180) % 360 - 180, across),
+    )
+    return {"lat": rows[abs(rows) <= 90], "lon": columns}, reach
+
+
+def _on_sphere(lat: Array, lon: Array) -> Array:
+    north, east = np.deg2rad(lat, dtype=float), np.deg2rad(lon, dtype=float)
+    return np.stack([np.cos(north) * np.cos(east), np.cos(north) * np.sin(east), np.sin(north)], -1)

@@ -1,19 +1,15 @@
 """Bringing an index's inputs to one grid, one time axis and the package's units."""
 
-import logging
 from collections.abc import Mapping
 
 import numpy as np
 import xarray as xr
-from numpy.typing import ArrayLike
 
 from gridcast.conventions import Array
 from gridcast.errors import GridcastError
 from gridcast.indices.record import months_of
-from gridcast.io.units import convert_units, find_quantity, impossible_values
-from gridcast.kernels.standardise import count_outside
-
-_log = logging.getLogger(__name__)
+from gridcast.io.screening import in_standard_units
+from gridcast.io.units import find_quantity
 
 QUANTITIES = {
     "precipitation": "precipitation",
@@ -30,28 +26,6 @@ QUANTITIES = {
 """The names under which observations are recognised, and the quantity that sets their units."""
 
 _SAME_PLACE = 1e-4  # degrees; float32 coordinates differ from float64 ones by less
-_ROUNDING_MM = -1.0  # packed and spectral rain dips a little below zero
-_FILL = 1e15  # undeclared fill values lie beyond this; any wet month below it is scored
-_WRONG_SCALE = 400  # kelvins read as degC, or the reverse, stay within this; fill values do not
-
-
-def _screen(values: Array, given: ArrayLike, name: str, units: str) -> Array:
-    """`values` with NaN for what cannot have been measured. `given` is before conversion."""
-    quantity = find_quantity(QUANTITIES[name] or name)
-    low, high = quantity.possible
-    high = _FILL if quantity.units == "mm" else high
-    if not count_outside(values.ravel(order="K"), float(low), float(high)):
-        return values
-    if name == "precipitation":
-        values = np.where((values < 0) & (values > _ROUNDING_MM), 0, values)
-    impossible = (values < low) | (values > high)
-    if quantity.name == "temperature":
-        near = abs(values) < _WRONG_SCALE
-        if (impossible & near).sum() > near.sum() / 2:
-            raise impossible_values(np.asarray(given)[near], units, quantity)
-    if count := int(impossible.sum()):
-        _log.warning("%d impossible values of %s are treated as missing.", count, name)
-    return np.where(impossible, np.nan, values)
 
 
 def in_package_units(data: xr.DataArray, name: str) -> xr.DataArray:
@@ -62,14 +36,7 @@ def in_package_units(data: xr.DataArray, name: str) -> xr.DataArray:
         data = data.astype(float)
     if (quantity := QUANTITIES.get(name)) is None:
         return data
-    converted = convert_units(data, quantity)
-    units = data.attrs.get("units", converted.attrs["units"])
-    if converted.chunks is None:
-        values = converted.to_numpy()
-        screened = _screen(values, data, name, units)
-        return converted if screened is values else converted.copy(False, screened)
-    lazy = converted.data
-    return converted.copy(False, lazy.map_blocks(_screen, data.data, name, units, meta=lazy._meta))
+    return in_standard_units(data, find_quantity(quantity))
 
 
 def _positions(wanted: Array, held: Array) -> Array:

@@ -9,15 +9,15 @@ import xarray as xr
 from gridcast.conventions import Array
 from gridcast.errors import GridcastError
 from gridcast.io import stamps
-from gridcast.io.lazy import with_leading_axis
 from gridcast.io.request import Request
 
-ORDER = ("time", "issue", "lead", "model", "member", "level", "lat", "lon", "place")
+ORDER = ("time", "issue", "lead", "model", "member", "level", "lat", "lon", "y", "x", "place")
+"""`y` and `x` are the rows and columns of a projected or rotated grid."""
 
 _NAMES = {
-    "lat": "lat latitude lats y nav_lat",
-    "lon": "lon longitude long lons x nav_lon",
-    "time": "time t valid_time date dates year years month",
+    "lat": "lat latitude lats y nav_lat xlat rlat grid_latitude projection_y_coordinate",
+    "lon": "lon longitude long lons x nav_lon xlong rlon grid_longitude projection_x_coordinate",
+    "time": "time times t valid_time date dates year years month",
     "issue": "issue s init init_time initial_time forecast_reference_time indexing_time",
     "lead": "lead l leadtime lead_time forecastmonth forecast_month step target",
     "model": "model models",
@@ -42,32 +42,50 @@ def axis_role(name: object, attrs: dict[str, object]) -> str | None:
 
 def name_axes(data: xr.DataArray) -> xr.DataArray:
     """The data with gridcast's names for its axes, and without other axes of length one."""
-    found: dict[str, object] = {}
+    data = _name_projected(data)
+    found: dict[str, object] = {"y": "y", "x": "x"} if data.attrs.get("projected") else {}
     for name in dict.fromkeys([*data.dims, *data.coords]):
-        role = axis_role(name, data[name].attrs)
+        role = None if name in found.values() else axis_role(name, data[name].attrs)
         if role == "time" and name not in data.dims and found.get("lead") in data[name].dims:
             continue  # when a forecast is valid, which its start and lead already say
-        if role in ("member", "model") and data[name].size == 1:
+        if role is None or (role in ("member", "model") and data[name].size == 1):
             continue
-        if role and role not in found and (name in data.dims or data[name].ndim <= 1):
-            found[role] = name
-    for role in ("lat", "lon"):  # an axis `x` may only count the columns of a `lon(x)`
-        for name, coordinate in data.coords.items():
-            if name not in data.dims and axis_role(name, coordinate.attrs) == role:
-                if coordinate.ndim > 1:
-                    raise _not_a_plain_grid()
-                found[role] = name
+        if name not in data.dims and role in ("lat", "lon"):
+            found[role] = name  # an axis `x` may only count the columns of a `lon(x)`
+        elif data[name].ndim <= 1 and found.get(role) not in data.coords:
+            found[role] = name if name in data.coords else found.get(role, name)
     if str(found.get("lead")).lower() in ("forecastmonth", "forecast_month"):
         data[found["lead"]].attrs["counts_from_one"] = True
-    kept = [*found.values(), "area"]
-    data = data.drop_vars([name for name in data.coords if name not in kept])
+    data = data.drop_vars([name for name in data.coords if name not in [*found.values(), "area"]])
+    for role, name in found.items():
+        if name != role and role in data.dims:  # an axis that only counts the entries of `name`
+            data = data.swap_dims({role: name})
     data = data.rename({name: role for role, name in found.items() if name != role})
-    data = _name_space(data)
+    data = data if data.attrs.get("projected") else _name_space(data)
     spare = [dim for dim in data.dims if dim not in ORDER or dim in ("level", "member", "model")]
     data = data.squeeze([dim for dim in spare if data.sizes[dim] == 1])
     if "level" in data.coords and str(data["level"].attrs.get("units")).lower() == "pa":
         data = data.assign_coords(level=(data["level"] / 100).assign_attrs(units="hPa"))
     return data
+
+
+def _name_projected(data: xr.DataArray) -> xr.DataArray:
+    """A grid that is not of latitudes and longitudes gets the axes `y` and `x`."""
+    roles = {name: axis_role(name, data[name].attrs) for name in data.coords}
+    maps = [data[name] for name, role in roles.items() if role == "lat" and data[name].ndim == 2]
+    axes = [next((d for d in data.dims if roles.get(d) == role), None) for role in ("lat", "lon")]
+    if maps and not (data.attrs.get("mapping") and all(axes)):
+        axes = list(maps[0].dims)
+    elif not all(axes):
+        return data
+    elif not data.attrs.get("mapping"):
+        labels = f"{axes[0]} {data[axes[0]].attrs}"
+        linear = re.search(r"'units': '(k?m|(kilo)?met(er|re)s?)'", labels)
+        if linear or re.search("rlat|rotated|grid_latitude|projection_y", labels):
+            kind = f"in {linear[1]}" if linear else "rotated or projected"
+            raise _not_placed(kind)
+        return data
+    return data.rename(dict(zip(axes, "yx", strict=True))).assign_attrs(projected=True)
 
 
 def _name_space(data: xr.DataArray) -> xr.DataArray:
@@ -83,8 +101,8 @@ def _name_space(data: xr.DataArray) -> xr.DataArray:
                 f"A place has latitude {data['lat'].to_numpy()[beyond].flat[0]:g}. "
                 "Give positions in decimal degrees, with latitudes from -90 to 90."
             )
-        if beyond.any() or re.search("rotated|grid_latitude|projection_y", str(data["lat"].attrs)):
-            raise _not_a_plain_grid()
+        if beyond.any() or (abs(data["lon"].to_numpy()) > 720).any():
+            raise _not_placed("not in degrees")
     elif "lat" in data.dims or "lon" in data.dims:
         raise GridcastError("Its grid lacks latitudes or longitudes. Add them as coordinates.")
     if "place" in data.coords and data["place"].ndim == 1:
@@ -96,10 +114,10 @@ def _as_axis(data: xr.DataArray, dim: object, role: str) -> xr.DataArray:
     return data if dim == role else data.swap_dims({dim: role})
 
 
-def _not_a_plain_grid() -> GridcastError:
+def _not_placed(kind: str) -> GridcastError:
     return GridcastError(
-        "Its grid is projected or rotated, not one of latitudes and longitudes. "
-        "Regrid it first, for example with `cdo remapcon`."
+        f"Its axes are {kind}, and it gives no projection, so it cannot be placed on Earth. "
+        "Add a CF `grid_mapping`, or the latitude and longitude of each cell."
     )
 
 
@@ -122,9 +140,7 @@ def date_axes(data: xr.DataArray, request: Request) -> xr.DataArray:
 def _date_series(data: xr.DataArray, request: Request) -> xr.DataArray:
     if "time" in data.coords and data["time"].ndim == 1:
         data = _as_axis(data, data["time"].dims[0], "time")
-    elif "time" in data.coords:
-        data = _with_axis(data, "time")
-    if "time" not in data.dims:
+    if "time" not in data.dims and "time" not in data.coords:
         raise not_a_series("it has no time axis")
     if "member" in data.dims:
         raise GridcastError(
@@ -140,7 +156,7 @@ def _date_series(data: xr.DataArray, request: Request) -> xr.DataArray:
     if moments.size == 1 and "mask" in str(data.name).lower():
         raise not_a_series("it holds one mask")
     calendar = stamps.calendar_name(attrs)
-    return data.assign_coords(time=("time", moments, {**attrs, "calendar": calendar}))
+    return data.assign_coords(time=(data["time"].dims, moments, {**attrs, "calendar": calendar}))
 
 
 def not_a_series(reason: str) -> GridcastError:
@@ -157,23 +173,12 @@ def _stamps(axis: xr.DataArray) -> Array | None:
     return stamps.decode(axis.to_numpy(), axis.attrs)
 
 
-def _with_axis(data: xr.DataArray, name: str) -> xr.DataArray:
-    """Turn a scalar coordinate into an axis, without reading the data."""
-    label = data[name]
-    coords = {**data.drop_vars(name).coords, name: (name, label.to_numpy()[None], label.attrs)}
-    grown = xr.DataArray(with_leading_axis(data.variable, name), coords, name=data.name)
-    return grown.assign_attrs(data.attrs)
-
-
 def _date_forecasts(data: xr.DataArray, request: Request) -> xr.DataArray:
     if "issue" not in data.coords and "time" in data.coords:
         data = data.rename(time="issue")
     if "issue" not in data.coords or (issues := _stamps(data["issue"])) is None:
         raise GridcastError("It has forecast leads but no start dates. Add an `issue` axis.")
     data = data.drop_vars("time", errors="ignore")
-    for name in ("lead", "issue"):
-        data = data if name in data.dims else _with_axis(data, name)
-    issues = np.atleast_1d(issues)
     if (issues % stamps.MONTH >= stamps.DAY).any():
         raise GridcastError(
             "Some of its forecasts start after the first of the month. "
@@ -182,7 +187,7 @@ def _date_forecasts(data: xr.DataArray, request: Request) -> xr.DataArray:
     leads, months = _whole_leads(data["lead"], issues // stamps.MONTH, request)
     if months > 1:
         data = data.assign_attrs(season_months=months)
-    return data.assign_coords(issue=issues, lead=leads)
+    return data.assign_coords(issue=(data["issue"].dims, issues), lead=(data["lead"].dims, leads))
 
 
 def _whole_leads(axis: xr.DataArray, issues: Array, request: Request) -> tuple[Array, int]:
@@ -190,7 +195,7 @@ def _whole_leads(axis: xr.DataArray, issues: Array, request: Request) -> tuple[A
     values, units = axis.to_numpy(), str(axis.attrs.get("units", "")).lower()
     months = round(float(axis.attrs.get("pointwidth", 1)))
     if " since " in units and issues.size == 1:  # NOAA CPC gives the target month itself
-        return np.asarray(_stamps(axis)) // stamps.MONTH - issues[0], 1
+        return np.asarray(_stamps(axis)) // stamps.MONTH - issues.item(), 1
     days = {"days": 1, "hours": 24, "minutes": 1440, "seconds": 86400, "nanoseconds": 86400e9}
     if units in days:  # a GRIB step runs to the end of the month
         leads = np.round(values / days[units] / 30.44) - 1

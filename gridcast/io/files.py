@@ -1,4 +1,4 @@
-"""Finding the files that a path stands for."""
+"""Finding the files that a path stands for, and naming them in complaints."""
 
 import glob
 import gzip
@@ -6,7 +6,9 @@ import hashlib
 import os
 import re
 import shutil
-from collections.abc import Sequence
+import zlib
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 from gridcast.errors import GridcastError, suggest
@@ -50,3 +52,18 @@ def unpacked(path: Path) -> Path:
             if version != target.parent:
                 shutil.rmtree(version, ignore_errors=True)
     return target
+
+
+@contextmanager
+def naming(source: object) -> Iterator[None]:
+    """Put the file's name before any complaint about it."""
+    try:
+        yield
+    except GridcastError as error:
+        raise GridcastError(f"{source}: {error}") from error.__cause__
+    except (OSError, EOFError, zlib.error) as error:
+        cause = getattr(error, "strerror", None) or error
+        raise GridcastError(
+            f"{source}: It cannot be read ({cause}). If it is damaged or cut short, "
+            "download or copy it again."
+        ) from error

@@ -34,6 +34,8 @@ class Steps:
     lengths: Array | None = None
     """Each step's length in days, where they differ within a month."""
     season_months: int | None = None
+    spare: Array | float = 0
+    """How many steps each month may lack."""
 
     @property
     def step_days(self) -> float:
@@ -126,24 +128,22 @@ def season_in_text(text: str) -> Season | None:
     return None
 
 
-def to_months(data: xr.DataArray, steps: Steps, total: bool, tolerance: float) -> xr.DataArray:
-    """Each month's total or mean; missing if more than `tolerance` of its steps are."""
+def to_months(data: xr.DataArray, steps: Steps, total: bool) -> xr.DataArray:
+    """Each month's total or mean; missing if it lacks more steps than it can spare."""
     if steps.days is None:
         return data
-    reduce = partial(_reduce, steps=steps, total=total, tolerance=tolerance)
+    reduce = partial(_reduce, steps=steps, total=total)
     if data.chunks is None:
         values = reduce(data.to_numpy())
     else:
         counts = np.diff(np.searchsorted(steps.starts, np.cumsum([0, *data.chunks[0]])))
         chunks = (tuple(counts.tolist()), *data.chunks[1:])
-        values = data.data.map_blocks(reduce, chunks=chunks, meta=data.data._meta)
+        values = data.data.map_blocks(reduce, chunks=chunks, meta=np.empty(0, data.dtype))
     coords = data.drop_vars("time").coords
     return xr.DataArray(values, coords, data.dims, data.name, data.attrs)
 
 
-def _reduce(
-    block: Array, steps: Steps, total: bool, tolerance: float, block_info: dict | None = None
-) -> Array:
+def _reduce(block: Array, steps: Steps, total: bool, block_info: dict | None = None) -> Array:
     first = block_info[0]["array-location"][0][0] if block_info else 0
     inside = slice(*np.searchsorted(steps.starts, [first, first + len(block)]))
     starts = steps.starts[inside] - first
@@ -154,8 +154,9 @@ def _reduce(
     if steps.lengths is not None and not total:
         weights = steps.lengths[first : first + len(block)].reshape(column)
         values, divisor = values * weights, _sums(present * weights, starts)
-    result = _sums(values, starts) / (1 if total else np.maximum(divisor, 1))
-    result[count < steps.expected[inside].reshape(column) * (1 - tolerance)] = np.nan
+    whole = steps.expected[inside].reshape(column) if total else 1
+    result = _sums(values, starts) * (whole / np.maximum(divisor, 1))
+    result[count < (steps.expected - steps.spare)[inside].reshape(column)] = np.nan
     return result.astype(block.dtype)
 
 

@@ -1,8 +1,9 @@
 """Opening data as people have it."""
 
-import zlib
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from numbers import Real
 from pathlib import Path
 
 import numpy as np
@@ -10,27 +11,29 @@ import xarray as xr
 
 from gridcast.conventions import Array, month_label
 from gridcast.errors import GridcastError
-from gridcast.grid.boxes import Box, cut_box
-from gridcast.io import quality
+from gridcast.grid.boxes import Box, as_slice, cut_box
+from gridcast.grid.regrid import unprojection
 from gridcast.io.axes import date_axes, name_axes, select_level
-from gridcast.io.files import Paths, find_files, unpacked
-from gridcast.io.join import join_files
-from gridcast.io.lazy import chunk_sizes
+from gridcast.io.files import Paths, find_files, naming, unpacked
 from gridcast.io.monthly import Steps, find_steps, on_calendar, season_in_text, to_months
-from gridcast.io.readers.table import read_file
-from gridcast.io.request import Request
-from gridcast.io.stamps import stamp_label
+from gridcast.io.providers import Convention, find_convention
+from gridcast.io.readers import read_file
+from gridcast.io.record import Record, are_stations, is_small, side_by_side, take_sample
+from gridcast.io.request import Request, meaning, select_places
+from gridcast.io.screening import Reading, assumed_units, check_running
+from gridcast.io.stamps import DAY, MONTH, earlier, stamp_label
 from gridcast.io.units import QUANTITIES, apply_conversion, find_quantity, parse_units
-from gridcast.io.variables import meaning, select_places
 from gridcast.seasons import Season
 
 _AXIS_ATTRS = {
     "lat": {"units": "degrees_north", "standard_name": "latitude"},
     "lon": {"units": "degrees_east", "standard_name": "longitude"},
 }
-_KEPT_ATTRS = ("long_name", "units", "season_months")
+_KEPT_ATTRS = ("long_name", "units", "season_months", "cell_methods")
 _MISSING_DAYS = 0.11
 """The share of a month that a mean of temperature, humidity, wind or pressure may lack: 3 days."""
+
+Level = float | Sequence[float] | None
 
 
 def open_data(
@@ -47,6 +50,8 @@ def open_data(
     sheet: str | None = None,
     date_order: str | None = None,
     missing: float | None = None,
+    columns: Sequence[str] | None = None,
+    trace: float | None = None,
 ) -> xr.DataArray:
     """Open a grid, a station table or a climate index as an unbroken monthly series.
 
@@ -69,6 +74,9 @@ def open_data(
         sheet: The sheet of a workbook.
         date_order: "dmy" or "mdy", where dates such as 01/02/2024 leave doubt.
         missing: A number that stands for a missing value, besides the usual ones.
+        columns: What each column of a table is, in place of its headings or where it has none,
+            as in ["year", "month", "day", "rain (mm)", "skip"]. A last "..." keeps the rest.
+        trace: A number that stands for a trace of rain, which counts as 0.
 
     Returns:
         An array (time, [level,] <space>), stamped on day 1, with latitude and longitude ascending.
@@ -77,10 +85,16 @@ def open_data(
         `lead` counts months from the start month to the last month covered.
     """
     files = find_files(path)
-    source = _source_name(files)
-    with _naming(source):
+    source = f"{files[0]} and {len(files) - 1} more" if len(files) > 1 else str(files[0])
+    with naming(source):
         if date_order not in (None, "dmy", "mdy"):
             raise GridcastError(f"`date_order` is 'dmy' or 'mdy', not '{date_order}'.")
+        if not all(code is None or isinstance(code, Real) for code in (missing, trace)):
+            raise GridcastError("`missing` and `trace` are numbers, as in `trace = -1`.")
+        if trace is not None and trace == missing:
+            raise GridcastError(f"{trace:g} is both `missing` and `trace`. Keep one of the two.")
+        if isinstance(columns, str | Mapping):
+            raise GridcastError('`columns` is a list, as in `columns = ["date", "rain"]`.')
         request = Request(
             Path(source).name,
             variable,
@@ -92,135 +106,248 @@ def open_data(
             sheet=sheet,
             date_order=date_order,
             missing=missing,
+            columns=columns and [str(name) for name in columns],
+            trace=trace,
         )
     pieces = {}
     for file in files:
-        with _naming(file):
+        with naming(file):
             pieces[file] = date_axes(name_axes(read_file(unpacked(file), request)), request)
-    with _naming(source):
-        stored = join_files(pieces, request)
-        window, seam = _cut(_select_places(select_level(stored, level), request.places), box)
-        in_memory = bool(stored.attrs.get("in_memory"))
-        whole = in_memory or (stored.size <= quality.SAMPLE_VALUES and len(files) <= 24)
-        data = _monthly(window.compute() if in_memory else window, seam, whole, request)
-    return _finished(data, request)
+    if are_stations(list(pieces.values())):  # each has its own units and steps
+        for file, piece in pieces.items():
+            with naming(file):
+                pieces[file] = _monthly(
+                    Record({file: piece}, request), replace(request, places=None)
+                )
+        with naming(source):
+            return _finished(_cut(side_by_side(pieces), request, level, box), request)
+    with naming(source):
+        return _finished(_monthly(Record(pieces, request), request, level, box), request)
 
 
 def open_static(path: Paths, variable: str | None = None, box: Box | None = None) -> xr.DataArray:
     """Open a map without time, such as cropland, population, elevation or a mask: (lat, lon)."""
-    files = find_files(path)
-    with _naming(_source_name(files)):
-        request = Request(files[0].name, variable, static=True)
-        data = name_axes(read_file(unpacked(files[0]), request))
-        if "lat" not in data.dims or "lon" not in data.dims:
+    file, *more = find_files(path)
+    with naming(file):
+        request = Request(file.name, variable, static=True)
+        data = name_axes(read_file(unpacked(file), request))
+        others = [dim for dim in data.dims if dim not in ("lat", "lon", "y", "x")]
+        if data.ndim - len(others) != 2:
             raise GridcastError("It is not a map. Use a GeoTIFF or NetCDF grid.")
-        others = [dim for dim in data.dims if dim not in ("lat", "lon")]
-        if len(files) > 1 or any(data.sizes[dim] > 1 for dim in others):
+        if more or any(data.sizes[dim] > 1 for dim in others):
             raise GridcastError("It holds several maps. Use a file with one.")
-        data, seam = _cut(data.isel(dict.fromkeys(others, 0)).reset_coords(drop=True), box)
-        whole = data.size <= quality.SAMPLE_VALUES
-        sample = quality.take_sample(data, seam, whole)
-        screen, _ = quality.find_fills(data, sample, whole, request)
-        chunks = chunk_sizes(data, np.arange(len(data)), seam)
-        data = data.chunk(chunks).transpose("lat", "lon")
-    return _finished(_screened(data, screen), request)
+        data = data.isel(dict.fromkeys(others, 0))
+        record = Record({file: data.drop_vars({*data.coords} - {"lat", "lon", "y", "x"})}, request)
+        cut, onto_degrees = unprojection(record.frame, box)
+        cut = cut if onto_degrees else cut_box(cut, box)
+        data = cut.copy(data=record.lazy(cut, np.arange(len(cut))))
+        return _finished(onto_degrees(data) if onto_degrees else data, request)
 
 
-def _monthly(data: xr.DataArray, seam: Array, whole: bool, request: Request) -> xr.DataArray:
-    """Screen the file's own steps, gather them into months, and convert the units."""
-    steps = find_steps(data, request)
-    sample = quality.take_sample(data, seam, whole)
-    screen, sample = quality.find_fills(data, sample, whole, request)
-    if whole and not sample.size:
-        raise GridcastError(f"'{data.name}' has no values here. Check the variable and the box.")
-    if units := quality.settle_units(data, sample, steps, request):
-        data = data.assign_attrs(units=units)
-    quantity = request.quantity
-    if quantity:
-        conversion, screen = quality.check_units(units or "", quantity, sample, steps, screen)
-        total = conversion.per == "step"
-        _note_impossible(data, sample, whole, screen, request)
+def _monthly(
+    record: Record, request: Request, level: Level = None, box: Box | None = None
+) -> xr.DataArray:
+    """Settle the units on the whole record; then screen a window of it and gather its months."""
+    frame, quantity = record.frame, request.quantity
+    steps = find_steps(frame, request)
+    convention = find_convention(frame, steps.step_days, bool(quantity) and not request.units)
+    sample = take_sample(frame, record.dims, record.read)
+    present = sample[~np.isnan(sample)]
+    units = _settle_units(record, convention, present, steps, request)
+    kinds = [quantity] if quantity else [QUANTITIES["pet"], QUANTITIES["radiation"]]
+    conversion = next(filter(None, (parse_units(units or "mm", kind) for kind in kinds)), None)
+    is_water = meaning(str(frame.name)) in ("precipitation", "pet") or units.lower() == "mm"
+    running = bool(conversion and conversion.running)
+    if (
+        conversion
+        and (quantity.per if quantity else is_water)
+        and steps.step_days < 0.9
+        and not request.units
+    ):
+        check_running(str(frame.name), units, running, *_runs(record, steps))
+    frame, steps = _periods(frame, steps, convention, running, request)
+    reading = Reading(str(frame.name), quantity, units, steps.step_days) if quantity else None
+    if reading:
+        if not request.units:
+            reading.check_labels(frame.attrs)
+        reading.check(present, stated=bool(request.units), months=steps.months.size)
+    total = bool(conversion and conversion.per == "step" and (quantity or is_water or running))
+
+    cut, onto_degrees = unprojection(frame, box)
+    if onto_degrees:
+        request.note(
+            "the projected grid is averaged onto latitudes and longitudes of like spacing."
+        )
+    cut = _cut(cut, request, level, None if onto_degrees else box)
+    if is_small(record.frame):
+        raw = xr.Variable(record.dims, sample.reshape(record.frame.shape))
+        window = {dim: as_slice(at) for dim, at in record.window(cut).items()}
+        data = cut.copy(data=raw.isel(window).to_numpy().reshape(cut.shape))
+        if np.isnan(data.to_numpy()).all():
+            raise GridcastError(
+                f"'{data.name}' has no values here. Check the variable and the box."
+            )
     else:
-        total = _adds_up(data)
-        if steps.days is not None:
-            request.note(f"each month is the {'total' if total else 'mean'} of its steps.")
-    if not data.attrs.get("in_memory"):
-        data = data.chunk(chunk_sizes(data, steps.starts, seam))
-    tolerance = _MISSING_DAYS if quantity and quantity.per is None else 0
-    _note_partial_months(steps, len(data), tolerance, request)
-    data = to_months(_screened(data, screen), steps, total, tolerance)
-    if quantity and steps.days is not None:  # in the file's calendar, so that days add up
-        data = apply_conversion(data, conversion, quantity, xr.DataArray(steps.days, dims="time"))
-    data = on_calendar(data, steps)
-    if quantity and steps.days is None:
-        data = apply_conversion(data, conversion, quantity)
+        data = cut.copy(data=record.lazy(cut, steps.starts))
+    _note_blanks(record, data, present, reading, steps, request)
+    if reading and data.chunks is None:
+        data = data.copy(data=reading.screened(data.to_numpy()))
+    elif reading:
+        data = data.copy(data=data.data.map_blocks(reading.screened, meta=np.empty(0, data.dtype)))
+    data = data.drop_vars([f"{dim}_at" for dim in record.dims])
+    data.attrs.pop("cell_methods", None)
+    if units:
+        data.attrs["units"] = units.removesuffix(" since 00:00")
+    if not quantity and steps.days is not None:
+        request.note(f"each month is the {'total' if total else 'mean'} of its steps.")
+    if not quantity and is_water and (request.units or steps.days is not None):
+        data.attrs["cell_methods"] = f"time: {'sum' if total else 'mean'}"  # for the indices
+    data = to_months(data, steps, total)
+    if not frame.attrs.get("in_memory") and data.chunks is None:
+        data = data.chunk()
+    if reading and steps.days is not None:  # in the file's calendar, so that days add up
+        days = xr.DataArray(steps.days, dims="time")
+        data = apply_conversion(data, reading.conversion, reading.quantity, days)
+    data = on_calendar(onto_degrees(data) if onto_degrees else data, steps)
+    if reading and steps.days is None:
+        data = apply_conversion(data, reading.conversion, reading.quantity)
     return data
 
 
-def _note_impossible(
-    data: xr.DataArray, sample: Array, whole: bool, screen: quality.Screen, request: Request
-) -> None:
-    if not (wrong := sample[screen.is_impossible(sample)]).size:
-        return
-    example = f"{wrong[0]:.4g}"
-    if whole:
-        step, *cell = np.argwhere(data.to_numpy() == wrong[0])[0]
-        example += f" in {stamp_label(data[data.dims[0]][step].item())}"
-        for dim, at in zip(data.dims[1:], cell, strict=True):
-            example += f", {dim} {data[dim].to_numpy()[at]}"
-    request.note(
-        f"impossible values are taken as missing: {'' if whole else 'at least '}{wrong.size}, "
-        f"such as {example}."
-    )
+def _settle_units(
+    record: Record, convention: Convention, sample: Array, steps: Steps, request: Request
+) -> str:
+    """As the user states them, else the provider, else the file; else those that are customary."""
+    name, attrs = str(record.frame.name), record.frame.attrs
+    if request.units:
+        return request.units
+    if "evidence" in attrs and not convention.units:  # of the stations that were not asked for too
+        sample = record.pieces[0].cleaned(attrs["evidence"])
+        sample = sample[~np.isnan(sample)]
+    if convention.whole and (sample % 1).any():
+        raise GridcastError(
+            f"It is laid out like {convention.provider}, whose values are whole numbers of "
+            f"{convention.units}, but '{name}' has decimals. State its `units`."
+        )
+    if convention.units != str(attrs.get("units", "")).strip() and convention.provider:
+        request.note(
+            f"'{name}' is read as '{convention.units}', as {convention.provider} means it."
+        )
+    if convention.units or not request.quantity:
+        return convention.units
+    units = assumed_units(name, request.quantity, sample, steps.step_days, "plain" in attrs)
+    request.note(f"'{name}' has no units and is taken as {units}. State `units` if not.")
+    return units
 
 
-def _adds_up(data: xr.DataArray) -> bool:
-    """Whether the steps are amounts of water, where the caller has not named the quantity."""
-    units = str(data.attrs.get("units", ""))
-    is_water = meaning(data.name) in ("precipitation", "pet") or units.lower() == "mm"
-    conversion = parse_units(units or "mm", QUANTITIES["precipitation"])
-    return is_water and conversion is not None and conversion.per == "step"
+def _runs(record: Record, steps: Steps) -> tuple[Array, Array]:
+    """A sample of the steps in unbroken stretches, and which of them open a day."""
+    moments, taken = record.frame["time"].to_numpy(), []
+
+    def read(window: dict[str, Array]) -> Array:
+        taken.append(window["time"])
+        return record.read(window)
+
+    sample = take_sample(record.frame, record.dims, read, round(2 / steps.step_days))[:20_000]
+    at = np.concatenate(taken)[: len(sample)]
+    follows = np.diff(at) == 1
+    opens = np.diff(earlier(moments[at], 1) // DAY) != 0
+    return np.diff(sample, axis=0)[follows], opens[follows]
 
 
-def _note_partial_months(steps: Steps, count: int, tolerance: float, request: Request) -> None:
-    partial = np.diff([*steps.starts, count]) < steps.expected * (1 - tolerance)
-    if partial.all():
+def _periods(
+    frame: xr.DataArray, steps: Steps, convention: Convention, running: bool, request: Request
+) -> tuple[xr.DataArray, Steps]:
+    """The steps dated by when they begin, and how many of them each month may lack."""
+    if running and "time" in frame.dims:  # the total at 00:00 closes the day before
+        frame = frame.isel(time=frame["time"].to_numpy() % DAY == 0)
+    if running and (steps.step_days > 1.1 or len(frame) < 28):
+        raise GridcastError("Totals since 00:00 need each day's value at 00:00. Download those.")
+    if running or convention.closing:
+        moments = earlier(frame["time"].to_numpy(), DAY if running else 60)
+        frame = frame.assign_coords(time=("time", moments, frame["time"].attrs))
+        frame = frame[int(moments[0] // MONTH < moments[1] // MONTH) :]
+        steps = find_steps(frame, request)
+    lacking = steps.expected - np.diff([*steps.starts, len(frame)])
+    spare = np.zeros(lacking.size)
+    if convention.short_leap_years:
+        spare[(steps.months % 48 == 11) & (lacking == 1)] = 1
+    elif convention.closing and not running:
+        spare[-1] = lacking[-1] == 1
+    if spare.any():
+        request.note(
+            f"{convention.provider} gives no last step for {_listed(steps.months[spare > 0])}; "
+            "the month's mean stands for it."
+        )
+    if request.quantity and request.quantity.per is None:
+        spare = steps.expected * _MISSING_DAYS
+    if (lacking > spare).all():
         raise GridcastError(
             "None of its months is complete. Give a value for every day, dry days included."
         )
-    if partial.any():
-        first = ", ".join(map(month_label, steps.months[partial][:3]))
-        more = f" and {partial.sum() - 3} more" if partial.sum() > 3 else ""
-        request.note(f"months that lack days are missing: {first}{more}.")
+    if (lacking > spare).any():
+        request.note(
+            f"months that lack days are missing: {_listed(steps.months[lacking > spare])}."
+        )
+    return frame, replace(steps, spare=spare)
 
 
-def _screened(data: xr.DataArray, screen: quality.Screen) -> xr.DataArray:
-    if data.chunks is None:
-        return data.copy(data=screen(data.to_numpy()))
-    return data.copy(data=data.data.map_blocks(screen, dtype=data.dtype, token="screen"))
+def _listed(months: Array) -> str:
+    more = f" and {months.size - 3} more" if months.size > 3 else ""
+    return ", ".join(map(month_label, months[:3])) + more
 
 
-def _cut(data: xr.DataArray, box: Box | None) -> tuple[xr.DataArray, Array]:
-    """The window, and the columns at which it jumps to another part of the file."""
-    if "lon" not in data.dims:
-        return cut_box(data, box), np.array([], int)
-    window = cut_box(data.assign_coords(column=("lon", np.arange(data.sizes["lon"]))), box)
-    jumps = np.abs(np.diff(window["column"].to_numpy())) > data.sizes["lon"] / 2
-    return window.drop_vars("column"), np.flatnonzero(jumps)[:1] + 1
+def _note_blanks(
+    record: Record,
+    data: xr.DataArray,
+    sample: Array,
+    reading: Reading | None,
+    steps: Steps,
+    request: Request,
+) -> None:
+    """Say what was taken as missing: in the window if it is in memory, else in a sample."""
+    whole = data.chunks is None
+    if fills := sorted(set().union(*(piece.met for piece in record.pieces))):
+        request.note(f"{', '.join(fills[:5])} is taken to mean missing.")
+    if request.missing is not None:
+        if whole:
+            coded = np.isclose(record.read(record.window(data), clean=False), request.missing)
+            coded = np.logical_or.reduceat(coded, steps.starts)
+        else:
+            stored = take_sample(record.frame, record.dims, partial(record.read, clean=False))
+            coded = np.isclose(stored, request.missing)
+        counted = "months" if whole else "sampled values"
+        request.note(
+            f"`missing = {request.missing:g}` is found in {coded.sum():,} of {coded.size:,} "
+            f"{counted}, and blanks them. If it stands for a trace, state it as `trace`."
+        )
+    if reading is None:
+        return
+    values, (low, high) = data.to_numpy() if whole else sample, reading.limits
+    if (wrong := np.argwhere((values < low) | (values > high))).size:
+        example = f"{values[*wrong[0]]:.4g}"
+        if whole:
+            labels = [data[dim].to_numpy()[at] for dim, at in zip(data.dims, wrong[0], strict=True)]
+            example += f" in {stamp_label(labels[0])}"
+            example += "".join(map(", {} {}".format, data.dims[1:], labels[1:]))
+        count = len(wrong) if whole else f"{len(wrong)} in a sample of the file"
+        request.note(f"impossible values are taken as missing: {count}, such as {example}.")
 
 
-def _select_places(data: xr.DataArray, places: Sequence[str] | None) -> xr.DataArray:
-    if not places:
-        return data
-    if "place" not in data.dims:
-        raise GridcastError("It has no named places. Leave `places` out.")
-    return data.isel(place=select_places(places, data["place"].to_numpy().astype(str).tolist()))
+def _cut(data: xr.DataArray, request: Request, level: Level, box: Box | None) -> xr.DataArray:
+    if request.places:
+        if "place" not in data.dims:
+            raise GridcastError("It has no named places. Leave `places` out.")
+        names = data["place"].to_numpy().astype(str).tolist()
+        data = data.isel(place=select_places(request.places, names))
+    return cut_box(select_level(data, level), box)
 
 
 def _finished(data: xr.DataArray, request: Request) -> xr.DataArray:
+    data = data.drop_vars([name for name in data.coords if str(name).endswith("_at")])
     data.attrs = {key: data.attrs[key] for key in _KEPT_ATTRS if key in data.attrs}
     if request.notes:
-        data.attrs["notes"] = request.notes
+        data.attrs["notes"] = list(request.notes)
     for name in _AXIS_ATTRS.keys() & data.coords.keys():
         data[name].attrs = dict(_AXIS_ATTRS[name])
     return data
@@ -236,22 +363,3 @@ def _season(season: str | Sequence[str | int] | None) -> Season | None:
     if len(season) not in (1, 2):
         raise GridcastError('`season` is a first and a last month, as in "jun-sep".')
     return Season.between("", season[0], season[-1])
-
-
-def _source_name(files: Sequence[Path]) -> str:
-    return f"{files[0]} and {len(files) - 1} more" if len(files) > 1 else str(files[0])
-
-
-@contextmanager
-def _naming(source: object) -> Iterator[None]:
-    """Put the file's name before any complaint about it."""
-    try:
-        yield
-    except GridcastError as error:
-        raise GridcastError(f"{source}: {error}") from error.__cause__
-    except (OSError, EOFError, zlib.error) as error:
-        cause = getattr(error, "strerror", None) or error
-        raise GridcastError(
-            f"{source}: It cannot be read ({cause}). If it is damaged or cut short, "
-            "download or copy it again."
-        ) from error

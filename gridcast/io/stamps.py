@@ -40,6 +40,13 @@ def from_datetimes(times: Array) -> Array:
     return (months.astype(np.int64) + 1970 * 12) * MONTH + minutes
 
 
+def earlier(moments: Array, minutes: int) -> Array:
+    """Stamps so many minutes before these, up to a day."""
+    months, into = np.divmod(moments, MONTH)
+    unused = np.where(into < minutes, MONTH - days_in(months - 1) * DAY, 0)
+    return moments - minutes - unused
+
+
 def counted_from(start: str, steps: Array) -> Array:
     """Stamps so many months after '1981-01', or so many days after '1981-01-01'."""
     month = parse_month(start)
@@ -66,7 +73,7 @@ def decode(values: Array, attrs: Mapping[Any, Any]) -> Array | None:
     """Stamps of a file's time axis, or None if its values are no dates."""
     if values.dtype.kind in "OSU":
         try:
-            values = values.astype(str).astype("datetime64[m]")
+            values = np.char.replace(values.astype(str), "_", "T").astype("datetime64[m]")  # WRF
         except ValueError:
             return None
     if values.dtype.kind == "M":

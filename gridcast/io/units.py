@@ -23,6 +23,8 @@ class Conversion:
     scale: float = 1.0
     offset: float = 0.0
     per: Literal["step", "day", "month"] | None = None
+    running: bool = False
+    """Whether each value is the total since midnight."""
 
 
 @dataclass(frozen=True)
@@ -40,11 +42,12 @@ class Quantity:
 
 _DEPTHS = {
     "mm|millimet(er|re)s?|kg/?m-?2|l/?m-?2": Conversion(per="step"),
-    r"0\.1mm|mm/10|tenthsofmm": Conversion(0.1, per="step"),
     "cm|centimet(er|re)s?": Conversion(10, per="step"),
     "m|met(er|re)s?": Conversion(1000, per="step"),
     "in|inch(es)?": Conversion(25.4, per="step"),
 }
+# Evaporation as a flux of latent heat, at FAO-56's 2.45 MJ a kilogram.
+_EVAPORATION = {**_DEPTHS, "w/?m-?2": Conversion(0.0864 / 2.45, per="day")}
 _TEMPERATURES = {
     "(deg(rees?)?)?(c|cel[cs]ius|centigrade)": Conversion(),
     "(deg(rees?)?)?(k|kelvins?(scale)?)": Conversion(offset=-273.15),
@@ -83,7 +86,7 @@ QUANTITIES = {
         # The wettest month on record is 9,300 mm, at Cherrapunji.
         Quantity("precipitation", "mm", (0, 9500), _DEPTHS, _DEPTH_EXAMPLES, "month"),
         # Dew makes Penman-Monteith PET slightly negative in cold months.
-        Quantity("pet", "mm", (-50, 900), _DEPTHS, _DEPTH_EXAMPLES, "month"),
+        Quantity("pet", "mm", (-50, 900), _EVAPORATION, _DEPTH_EXAMPLES, "month"),
         Quantity("temperature", "degC", (-95, 65), _TEMPERATURES, "degC, K, degF"),
         Quantity("humidity", "%", (0, 150), _HUMIDITIES, "%, fraction"),
         Quantity("wind", "m/s", (-150, 150), _SPEEDS, "m/s, km/h, knots"),
@@ -95,11 +98,17 @@ QUANTITIES = {
 
 _PERIODS = {
     "s|sec|second": Conversion(86400, per="day"),
+    "min|minute": Conversion(1440, per="day"),
     "h|hr|hour": Conversion(24, per="day"),
     "d|day": Conversion(per="day"),
     "mo|mon|mth|month": Conversion(per="month"),
     "yr|year": Conversion(1 / 12, per="month"),
     "pentad|dekad|season": Conversion(per="step"),
+}
+_FRACTIONS = {
+    r"^0[.,]1|^tenths?(of)?(an?)?|^1/10(?!0)|/10$": 0.1,
+    r"^0[.,]01|^hundredths?(of)?(an?)?|^1/100|/100$": 0.01,
+    r"^0[.,]001": 0.001,
 }
 
 
@@ -112,14 +121,23 @@ def find_quantity(name: str) -> Quantity:
 
 def parse_units(units: str, quantity: Quantity) -> Conversion | None:
     """How to convert from these units, or None if they are not units of the quantity."""
-    text = _compact(units)
+    sign, times, rest = re.findall(r"(?s)^\s*(-?)(?:([1-9]\d*\.?\d*|0\.\d*[1-9]) \* )?(.*)", units)[
+        0
+    ]
+    scale = float(f"{sign}{times or 1}")
+    text, running = re.subn("since(00:00|midnight)$", "", _compact(rest))
+    for spelling, fraction in _FRACTIONS.items():
+        text, found = re.subn(spelling, "", text, count=1)
+        scale *= fraction**found
     for spelling, conversion in quantity.spellings.items():
+        scaled = replace(conversion, scale=scale * conversion.scale, running=bool(running))
         if re.fullmatch(spelling, text):
-            return conversion
-        if conversion.per == "step":
-            for period, rate in _PERIODS.items():
-                if re.fullmatch(f"({spelling})(/({period})|({period})-1)", text):
-                    return replace(rate, scale=rate.scale * conversion.scale)
+            return scaled
+        for period, rate in _PERIODS.items() if conversion.per == "step" else ():
+            over = rf"(?P<count>[1-9]\d*)?-?({period})(s(?<!ss))?"
+            if match := re.fullmatch(f"({spelling})(?P<by>/)?{over}(?(by)|-1)", text):
+                periods = int(match["count"] or 1)
+                return replace(rate, scale=rate.scale * scaled.scale / periods)
     return None
 
 
@@ -133,7 +151,7 @@ def find_conversion(units: str, quantity: Quantity) -> Conversion:
     )
 
 
-def factor(conversion: Conversion, quantity: Quantity, days: Any, months: int = 1) -> Any:
+def factor(conversion: Conversion, quantity: Quantity, days: Any, months: Any = 1) -> Any:
     """What multiplies a value that covers so many days and months to give standard units."""
     if quantity.per is None:
         return conversion.scale
@@ -145,34 +163,6 @@ def days_in(last_months: Array, months: int = 1) -> Array:
     """The true length of each run of months that ends with one of these month numbers."""
     after = (last_months + 1 - 1970 * 12).astype("datetime64[M]")
     return (after.astype("datetime64[D]") - (after - months).astype("datetime64[D]")).astype(int)
-
-
-def impossible_values(values: Array, units: str, quantity: Quantity) -> GridcastError:
-    """The error for values that cannot be in the units that they are said to be in."""
-    return GridcastError(
-        f"The units are given as '{units}', but the values run from {values.min():.4g} to "
-        f"{values.max():.4g}, which cannot be {quantity.name} in those units. State the true "
-        f"`units` (such as {quantity.examples}), or use a variable that is not an anomaly."
-    )
-
-
-def convert_units(data: xr.DataArray, quantity: str) -> xr.DataArray:
-    """Monthly data in the quantity's standard units, by its `units` attribute.
-
-    Data without the attribute is taken to be in those units already. Rates are multiplied by
-    each month's true length. Lazy data stays lazy, so only data in memory has its range checked.
-    """
-    known = find_quantity(quantity)
-    units = str(data.attrs.get("units") or known.units)
-    conversion = find_conversion(units, known)
-    converted = apply_conversion(data, conversion, known)
-    if data.chunks is None and known.per is None:
-        finite = np.isfinite(data.to_numpy())
-        low, high = known.possible
-        values = converted.to_numpy()
-        if np.count_nonzero((values < low) | (values > high)) > finite.sum() / 2:
-            raise impossible_values(data.to_numpy()[finite], units, known)
-    return converted
 
 
 def apply_conversion(
@@ -209,5 +199,5 @@ def _days_covered(data: xr.DataArray, months: int) -> xr.DataArray:
 
 def _compact(units: str) -> str:
     text = units.lower().translate(str.maketrans("²¹⁻\N{MINUS SIGN}", "21--", "°º^*{}·"))
-    text = re.sub(r"[ _](per|a)[ _]", "/", text.replace("℃", "c"))
+    text = re.sub(r"[ _](per|a)[ _]", "/", text.replace("℃", "c").replace("℉", "f"))
     return re.sub(r"of water( equivalent)?|[\s_]|(?<!\d)\.|\.(?!\d)", "", text)

@@ -69,15 +69,6 @@ def _score_of_logit(logit: float) -> float:
 
 
 @kernel
-def count_outside(values: Array, low: float, high: float) -> int:
-    """How many values of a flat array lie outside a range, in one pass. NaN does not."""
-    count = 0
-    for i in range(values.size):
-        count += (values[i] < low) | (values[i] > high)
-    return count
-
-
-@kernel
 def window_totals(amounts: Array, weights: Array, stride: int, out: Array) -> None:
     """out[i] = sum of weights[k] amounts[i + k stride], on flat arrays; NaN unless finite.
 

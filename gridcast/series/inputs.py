@@ -115,7 +115,7 @@ def read_stations(
     `others` gives temperature, tmin, tmax or pet, each as a file or as a variable of `file`.
     """
     rain = open_data(file, quantity=None if index == GIVEN else "precipitation", **reading)
-    shared = {name: value for name, value in reading.items() if name not in ("variable", "units")}
+    shared = {k: value for k, value in reading.items() if k not in ("variable", "units", "trace")}
     given = {name: source for name, source in others.items() if source}
     if given and index not in ("spei", "spti"):
         raise GridcastError(
@@ -128,7 +128,8 @@ def read_stations(
         path, variable = (
             (source, None) if Path(source).suffix or Path(source).exists() else (file, source)
         )
-        found[name] = open_data(path, variable, "pet" if name == "pet" else "temperature", **shared)
+        layout = shared if path == file else shared | {"columns": None}
+        found[name] = open_data(path, variable, "pet" if name == "pet" else "temperature", **layout)
     if index in ("spei", "spti") and not given:
         try:
             found["temperature"] = open_data(file, quantity="temperature", **shared)

@@ -10,8 +10,9 @@ import numpy as np
 import xarray as xr
 
 from gridcast.conventions import month_label, month_numbers, month_stamps, parse_month
-from gridcast.errors import suggest
+from gridcast.errors import GridcastError, suggest
 from gridcast.io.atomic import atomic
+from gridcast.io.readers.grib import read_map
 from gridcast.progress import progress
 from gridcast.sources.catalog import Entry
 from gridcast.sources.download import (
@@ -163,45 +164,23 @@ def _locate(field: GribField, index: Path, month: int) -> tuple[int, int | None,
     return start, end, rows[0] - offsets.index(start)
 
 
-def _decode(message: Path, field: GribField, grid: xr.DataArray | None) -> xr.DataArray:
-    """One message as (lat, lon). Coordinates are slow to decode, so `grid`'s are reused."""
-    import eccodes
-
-    eccodes.codes_grib_multi_support_on()
-    handles = []
+def _decode(message: Path, field: GribField) -> xr.DataArray:
     try:
-        with message.open("rb") as file:
-            eccodes.codes_grib_multi_support_reset_file(file)
-            handles = list(iter(lambda: eccodes.codes_grib_new_from_file(file), None))
-        handle = handles[int(message.stem.partition("_")[2])]
-        eccodes.codes_set(handle, "missingValue", 1e30)
-        shape = eccodes.codes_get(handle, "Nj"), eccodes.codes_get(handle, "Ni")
-        values = eccodes.codes_get_values(handle).astype(np.float32).reshape(shape)
-        values[values >= 1e29] = np.nan
-        layout = eccodes.codes_get(handle, "md5Section3")
-        if grid is not None and grid.attrs["layout"] == layout:
-            return grid.copy(data=values)
-        lat = eccodes.codes_get_array(handle, "latitudes").reshape(shape)[:, 0]
-        lon = eccodes.codes_get_array(handle, "longitudes").reshape(shape)[0]
-        return xr.DataArray(values, {"lat": lat, "lon": lon}, attrs={"layout": layout})
-    except (eccodes.CodesInternalError, IndexError, ValueError) as error:
+        return read_map(message, int(message.stem.partition("_")[2]))
+    except (GridcastError, ValueError) as error:
         message.unlink()
         raise UnavailableError(
             f"{field.name} at {field.level} for {message.name[:7]} cannot be decoded ({error}), "
             "and was not kept. Fetch again."
         ) from None
-    finally:
-        for handle in handles:
-            eccodes.codes_release(handle)
-        eccodes.codes_grib_multi_support_off()
 
 
 def _gather(field: GribField, messages: list[Path]) -> None:
     """Add the messages' months to the cached file."""
-    parts, grid, size = [], None, field.coarsen
+    parts, size = [], field.coarsen
     for first in range(0, len(messages), 48):
         batch = messages[first : first + 48]
-        maps = [grid := _decode(message, field, grid) for message in batch]
+        maps = [_decode(message, field) for message in batch]
         stamps = month_stamps([parse_month(message.name[:7]) for message in batch])
         blocks = _joined(field, maps).coarsen(lat=size, lon=size, boundary="pad")
         parts.append(blocks.reduce(np.nanmean).assign_coords(time=stamps))

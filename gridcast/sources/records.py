@@ -24,7 +24,17 @@ from gridcast.io.open import open_data
 from gridcast.sources.catalog import Entry, find_entry, load_catalog
 from gridcast.study.schema import Observed, PredictorSource, Source, Study, at
 
-_READER_KEYS = {"units", "season", "start", "places", "sheet", "date_order", "missing"}
+_READER_KEYS = {
+    "units",
+    "season",
+    "start",
+    "places",
+    "sheet",
+    "date_order",
+    "missing",
+    "columns",
+    "trace",
+}
 
 
 @dataclass

@@ -73,6 +73,8 @@ class Source(Table):
     sheet: Text | None = None
     date_order: Annotated[str, one_of(("dmy", "mdy"))] | None = None
     missing: Number | None = None
+    columns: tuple[Text, ...] | None = None
+    trace: Number | None = None
 
     @model_validator(mode="after")
     def _located(self) -> Self:

@@ -12,15 +12,13 @@ import xarray as xr
 from gridcast.conventions import Array, month_label, month_number
 from gridcast.errors import GridcastError
 from gridcast.io import stamps
-from gridcast.io.readers.delimited import read_text
-from gridcast.io.request import Request
+from gridcast.io.readers.tables import read_text
+from gridcast.io.request import Request, choose_variable
 from gridcast.io.units import MEAN_MONTH_DAYS, QUANTITIES, factor, parse_units
-from gridcast.io.variables import choose_variable
 
 Line = tuple[int, list[str]]
 
 _PERIOD = re.compile(r"(\d{4})-(\d\d)(?:-(\d\d))?(?:T[\d:]+)?(?:/(?:(\d{4})-)?(\d\d)(-\d\d)?)?")
-_WETTEST_REGION = 500  # mm a month, as the median of a whole file
 
 
 @dataclass(frozen=True)
@@ -36,7 +34,7 @@ class _Block:
 
 def read_cpt(path: Path, request: Request) -> xr.DataArray:
     """One field: observations along `time`, or a model's forecasts along `issue` and `lead`."""
-    blocks = list(_blocks(read_text(path)))
+    blocks = list(_blocks(read_text(path).replace("\r", "")))
     fields = list(dict.fromkeys(block.tags.get("field", "value") for block in blocks))
     name = choose_variable(fields, request, "field")
     blocks = [block for block in blocks if block.tags.get("field", "value") == name]
@@ -164,13 +162,15 @@ def _true_units(units: str, data: xr.DataArray, months: int, request: Request) -
     conversion = parse_units(units, rain)
     if request.units or months < 2 or not conversion or conversion.per == "step":
         return units
-    typical = np.nanmedian(data.to_numpy()) * factor(conversion, rain, MEAN_MONTH_DAYS)
-    if typical > _WETTEST_REGION and units.startswith("mm"):
-        request.note(f"the values are far too large for '{units}' and are read as totals in mm.")
+    monthly = data.to_numpy() * factor(conversion, rain, MEAN_MONTH_DAYS)
+    typical, most = np.nanmedian(monthly), np.nanmax(monthly)
+    if units.startswith("mm") and (typical > 1500 or (typical > 500 and most > 3000)):
+        request.note(f"no season is so wet in '{units}', so the values are totals in mm.")
         return "mm"
-    if conversion.per == "month":
-        request.note(
-            f"'{units}' is taken at its word. If these are totals, state `units = \"mm\"`."
+    if request.quantity and (conversion.per == "month" or typical > 300):
+        raise GridcastError(
+            f"Its seasons are labelled '{units}', which the IRI Data Library leaves on totals too. "
+            f'State `units = "mm"` for totals, or `units = "{units}"` for rates.'
         )
     return units
 

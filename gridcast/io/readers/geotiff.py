@@ -16,11 +16,12 @@ from rasterio.vrt import WarpedVRT
 from gridcast.conventions import Array
 from gridcast.errors import GridcastError
 from gridcast.io import stamps
-from gridcast.io.request import Request
-from gridcast.io.variables import choose_variable
+from gridcast.io.request import Request, choose_variable
 
 _YEAR = r"(?<!\d)((?:1[89]|2[01])\d\d)"
 _DATE = re.compile(rf"{_YEAR}[-_.mM]?(0[1-9]|1[0-2])(?:[-_.]?(0[1-9]|[12]\d|3[01]))?(?!\d)")
+_PART_OF_MONTH = re.compile(rf"{_YEAR}[-_.]?(0[1-9]|1[0-2])[-_.](?:dk?|p)?([1-6])$")
+_DAY_OF_YEAR = re.compile(rf"{_YEAR}[-_.]?(?:doy)?([0-3]\d\d)(?!\d)")
 
 
 def read_geotiff(path: Path, request: Request) -> xr.DataArray:
@@ -41,6 +42,10 @@ def read_geotiff(path: Path, request: Request) -> xr.DataArray:
         return (
             data if len(names) == 1 else data[names.index(choose_variable(names, request, "band"))]
         )
+    if len(labels) == 1 and not request.start and (part := _PART_OF_MONTH.search(path.stem)):
+        # Whether parts are dekads or pentads shows only once all the files are named.
+        month = stamps.stamp(int(part[1]), int(part[2]))
+        return data.assign_coords(time=("time", [month], {"stamped": True, "part": int(part[3])}))
     if request.start or (times := _dates(labels, path.stem, request)) is None:
         return data
     return data.assign_coords(time=("time", times, {"stamped": True}))
@@ -76,6 +81,8 @@ def _dates(labels: tuple[str | None, ...], stem: str, request: Request) -> Array
         found = [_DATE.findall(text or "") for text in texts]
         if all(found) and len(found) == len(labels):
             return np.array([stamps.stamp(*(int(p or 1) for p in dates[0])) for dates in found])
+    if len(labels) == 1 and (day := _DAY_OF_YEAR.search(stem)):
+        return stamps.counted_from(f"{day[1]}-01-01", np.array([int(day[2]) - 1]))
     years = re.findall(rf"{_YEAR}(?!\d)", stem)
     if len(years) == 1 and len(labels) == 12:
         request.note("the 12 bands are taken as January to December of the year in the name.")

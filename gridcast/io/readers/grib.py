@@ -1,24 +1,27 @@
 """GRIB 1 and 2. Messages are listed once and each is decoded only when its values are needed."""
 
+import re
 import threading
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
-from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
+import dask.array
 import numpy as np
 import xarray as xr
 
 from gridcast.conventions import Array
 from gridcast.errors import GridcastError, require
 from gridcast.io import stamps
-from gridcast.io.lazy import Key, deferred
-from gridcast.io.request import Request
-from gridcast.io.variables import choose_variable
+from gridcast.io.request import Request, choose_variable
 
 _LOCK = threading.Lock()
 _NO_VALUE = 9.999e20
+_BLOCK_VALUES = 500_000
+_IN_ROWS = re.compile("regular_(ll|gg)|rotated_ll|lambert.*|polar_stereographic|mercator")
 # NOAA's index files name fields in their own way.
 _NOAA_NAMES = {"TMP": "t", "UGRD": "u", "VGRD": "v", "SPFH": "q", "HGT": "gh", "RH": "r"}
 _GRIDS: dict[str, tuple[Array, Array]] = {}
@@ -34,6 +37,7 @@ class _Message:
     start: np.datetime64
     end: np.datetime64
     seasonal: bool
+    hours: int
     grid: str
     offset: int
     attrs: dict[str, str]
@@ -41,12 +45,8 @@ class _Message:
 
 def read_grib(path: Path, request: Request) -> xr.DataArray:
     """One field: analyses along `time`, or seasonal forecasts along `issue` and `lead`."""
-    eccodes = require("eccodes", "grib", "Reading GRIB")
-    try:
-        with _LOCK:
-            messages = _one_field(list(_scan(eccodes, path)), request)
-    except eccodes.CodesInternalError as error:
-        raise GridcastError(f"It is damaged or cut short ({error}). Download it again.") from error
+    with _handles(path) as (eccodes, handles):
+        messages = _one_field([_describe(eccodes, handle) for handle in handles], request)
     first = messages[0]
     if any(message.grid != first.grid for message in messages):
         raise GridcastError(f"Its '{first.name}' fields lie on different grids. Use one grid.")
@@ -63,25 +63,81 @@ def read_grib(path: Path, request: Request) -> xr.DataArray:
             f"It holds '{first.name}' twice for {messages[lost[0]].start}. Keep one of the two."
         )
     lat, lon = _GRIDS[first.grid]
-    shape = (lat.size, lon.size)
-    read = partial(_read, str(path.resolve()), path.stat().st_mtime_ns, offsets, shape)
-    values = deferred((*axes, "lat", "lon"), (*offsets.shape, *shape), read)
+    shape = (lat.size, lon.size) if lat.ndim == 1 else lat.shape
+    limit = 8 * max(1, _BLOCK_VALUES // (shape[0] * shape[1]))
+    chunks = dask.array.core.normalize_chunks("auto", offsets.shape, limit, offsets.dtype)
+    values = dask.array.from_array(offsets, chunks)[..., None, None].map_blocks(
+        _read, path.resolve(), shape, chunks=(*chunks, *shape), meta=np.empty(0, np.float32)
+    )
     coords: dict[str, Any] = {
         name: (name, axis, {"units": "hPa"} if name == "level" else {"stamped": True})
         for name, (axis, _) in axes.items()
     }
-    data = xr.DataArray(values, {**coords, "lat": lat, "lon": lon}, name=first.name)
-    data = data.isel(member=0, drop=True) if data.sizes["member"] == 1 else data
-    return data.assign_attrs(first.attrs)
+    space = ("lat", "lon") if lat.ndim == 1 else ("y", "x")
+    coords |= {"lat": (space[: lat.ndim], lat), "lon": (space[-lon.ndim :], lon)}
+    data = xr.DataArray(values, coords, (*axes, *space), first.name, first.attrs)
+    if first.kind.endswith("accum") and {message.hours for message in messages} == {24}:
+        data.attrs["units"] += "/day"
+    return data.isel(member=0, drop=True) if data.sizes["member"] == 1 else data
 
 
-def _scan(eccodes: Any, path: Path) -> Iterator[_Message]:
-    with path.open("rb") as file:
+def read_map(path: Path, position: int) -> xr.DataArray:
+    """The field at a position of a file, counting those that share a message, as (lat, lon)."""
+    with _handles(path, shared=True) as (eccodes, handles):
+        for handle in islice(handles, position, position + 1):
+            lat, lon = _GRIDS[_grid(eccodes, handle)]
+            values = _values(eccodes, handle).reshape(lat.size, lon.size)
+            return xr.DataArray(values, {"lat": lat, "lon": lon})
+    raise GridcastError(f"It has no field number {position + 1}.")
+
+
+@contextmanager
+def _handles(path: Path, shared: bool = False) -> Iterator[tuple[Any, Iterator[Any]]]:
+    """ecCodes, and a file's messages one at a time; with `shared`, each of a message's fields."""
+    eccodes = require("eccodes", "grib", "Reading GRIB")
+
+    def each(file: Any) -> Generator[Any]:
         while (handle := eccodes.codes_grib_new_from_file(file)) is not None:
             try:
-                yield _describe(eccodes, handle)
+                yield handle
             finally:
                 eccodes.codes_release(handle)
+
+    with _LOCK, path.open("rb") as file, closing(each(file)) as handles:
+        try:
+            if shared:
+                eccodes.codes_grib_multi_support_on()
+            yield eccodes, handles
+        except eccodes.CodesInternalError as error:
+            raise GridcastError(
+                f"It is damaged or cut short ({error}). Download it again."
+            ) from error
+        finally:
+            eccodes.codes_grib_multi_support_reset_file(file)
+            eccodes.codes_grib_multi_support_off()
+
+
+def _grid(eccodes: Any, handle: Any) -> str:
+    """A key to _GRIDS, which keeps coordinates since they are slow to decode."""
+    if (key := eccodes.codes_get(handle, "md5GridSection")) not in _GRIDS:
+        kind = eccodes.codes_get(handle, "gridType")
+        if not _IN_ROWS.fullmatch(kind) or eccodes.codes_get(handle, "jPointsAreConsecutive"):
+            raise GridcastError(
+                f"Its grid ({kind}) is not in rows and columns. "
+                "Regrid it first, for example with `cdo remapcon`."
+            )
+        lat, lon = (
+            eccodes.codes_get_array(handle, name).reshape(-1, eccodes.codes_get(handle, "Ni"))
+            for name in ("latitudes", "longitudes")
+        )
+        _GRIDS[key] = (lat[:, 0].copy(), lon[0].copy()) if "regular" in kind else (lat, lon)
+    return key
+
+
+def _values(eccodes: Any, handle: Any) -> Array:
+    eccodes.codes_set(handle, "missingValue", _NO_VALUE)
+    values = eccodes.codes_get_values(handle)
+    return np.where(values == _NO_VALUE, np.nan, values).astype(np.float32)
 
 
 def _describe(eccodes: Any, handle: Any) -> _Message:
@@ -97,14 +153,6 @@ def _describe(eccodes: Any, handle: Any) -> _Message:
         day = np.datetime64(f"{date // 10000:04d}-{date // 100 % 100:02d}-{date % 100:02d}", "m")
         return day + time // 100 * 60 + time % 100
 
-    if (grid := get("md5GridSection")) not in _GRIDS:
-        if get("gridType") not in ("regular_ll", "regular_gg") or get("jPointsAreConsecutive", int):
-            raise GridcastError(
-                f"Its grid ({get('gridType')}) is not rows of latitude and columns of longitude. "
-                "Regrid it first, for example with `cdo remapcon`."
-            )
-        lat, lon = (eccodes.codes_get_array(handle, key) for key in ("latitudes", "longitudes"))
-        _GRIDS[grid] = lat[:: get("Ni", int)].copy(), lon[: get("Ni", int)].copy()
     date, time, levels = get("dataDate", int), get("dataTime", int), get("typeOfLevel")
     level, step = get("level", float, 0.0), get("stepType", str, "")
     return _Message(
@@ -116,9 +164,11 @@ def _describe(eccodes: Any, handle: Any) -> _Message:
         start=moment(get("indexingDate", int, 0) or date, get("indexingTime", int, time)),
         end=moment(get("validityDate", int, date), get("validityTime", int, time)),
         seasonal=get("stream", str, "") in ("msmm", "mmsa"),
-        grid=grid,
+        hours=get("endStep", int, 0) - get("startStep", int, 0),
+        grid=_grid(eccodes, handle),
         offset=get("offset", int),
-        attrs={"units": get("units"), "long_name": get("name"), "GRIB_stepType": step},
+        attrs={"units": get("units"), "long_name": get("name"), "GRIB_stepType": step}
+        | {"GRIB_centre": get("centre"), "GRIB_dataType": get("dataType", str, "")},
     )
 
 
@@ -143,24 +193,21 @@ def _time_labels(messages: list[_Message]) -> dict[str, Array]:
         leads = np.round(days / 30.44).astype(int) - 1
         return {"issue": stamps.from_datetimes(start), "lead": leads}
     # A mean over a day or a month is valid at its end, which may lie in the next month.
-    return {"time": stamps.from_datetimes(np.where(days >= 1, start + (end - start) // 2, end))}
+    return {"time": stamps.from_datetimes(start + (end - start) // 2 if days.min() >= 1 else end)}
 
 
-def _read(path: str, changed: int, offsets: Array, shape: tuple[int, int], key: Key) -> Array:
+def _read(offsets: Array, path: Path, shape: tuple[int, int]) -> Array:
     eccodes = require("eccodes", "grib", "Reading GRIB")
-    wanted, window = offsets[key[:-2]], key[-2:]
-    values = np.full(wanted.shape + np.broadcast_to(0, shape)[window].shape, np.nan, np.float32)
-    with Path(path).open("rb", buffering=0) as file:
-        for slot in zip(*np.nonzero(wanted >= 0), strict=True):
-            file.seek(wanted[slot])
+    values = np.full((offsets.size, *shape), np.nan, np.float32)
+    with path.open("rb", buffering=0) as file:
+        for slot in np.flatnonzero(offsets >= 0):
+            file.seek(offsets.flat[slot])
             start = file.read(16)
             length = int.from_bytes(start[8:16] if start[7] == 2 else start[4:7])
             with _LOCK:
                 handle = eccodes.codes_new_from_message(start + file.read(length - 16))
                 try:
-                    eccodes.codes_set(handle, "missingValue", _NO_VALUE)
-                    field = eccodes.codes_get_values(handle).reshape(shape)[window]
+                    values[slot] = _values(eccodes, handle).reshape(shape)
                 finally:
                     eccodes.codes_release(handle)
-            values[slot] = np.where(field == _NO_VALUE, np.nan, field)
-    return values
+    return values.reshape(*offsets.shape[:-2], *shape)

@@ -1,29 +1,36 @@
 """Finding a table's header among titles and notes, and what its column names mean."""
 
+import json
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from itertools import pairwise
 
 from gridcast.conventions import MONTH_NAMES
-from gridcast.io.readers.cells import is_missing, is_number
-from gridcast.io.readers.dates import looks_like_date, month_of
+from gridcast.errors import GridcastError
+from gridcast.io.readers.cells import is_missing, is_number, looks_like_date, month_of
+from gridcast.io.request import Request, bare, meaning, words
 from gridcast.io.units import QUANTITIES, parse_units
-from gridcast.io.variables import bare, words
 
 Row = Sequence[str]
 
 # Patterns over a name's lower-case words. Where several columns could name the place, the first
 # of these roles wins.
 _ROLES = {
-    "date": r"((obs\w*|valid|start) )?(dates?|time|date ?time|time ?stamp)( .*)?|data|fecha|datum"
-    r"|period|year ?month|month ?year|yyyy ?mm( ?dd)?|ym",
-    "year": r"years?|yr|yyyy|yy|a[nñ]o|ann[ée]e|jahr",
+    "date": r"(?!obs time)((obs\w*|valid|start) )?(dates?|time|date ?time|time ?stamp)( .*)?"
+    r"|data|fecha|datum|period|year ?month|month ?year|yyyy ?mm( ?dd)?|ym",
+    "year": r"(calendar )?years?|yr|yyyy|yy|a[nñ]o|ann[ée]e|jahr",
+    "water_year": r"(water|hyd\w*|crop|rain\w*|fiscal|season\w*) ?(year|yr)|w ?y(ear|r)?"
+    r"|year (from|to) \w+",
     "month": r"months?( (no|number|name))?|mo|mon|mth|mes|mês|mois|monat",
-    "day": r"days?|dy|dd|d[ií]a|jour|tag",
-    "day_of_year": r"doy|day of year|julian day",
+    "day": r"days?( (no|num|number|of month))?|dy|dd|d[ií]a|jour|tag",
+    "day_of_year": r"doy|yday|jday|day ?of ?(the )?year|julian( ?day)?",
     "hour": r"hour|hr|hh",
+    "dekad": r"de[kc]ade?",
+    "pentad": r"pentad",
+    "units": r"(\w+ )?units?|uom",
+    "skip": r"skip|ignore|week|weekday|obs time|notes?|remarks?|comments?",
     "season": r"seas|season",
     "parameter": r"parameter|element|variable",
     "lat": r"(station )?(lat|latitude)",
@@ -33,10 +40,9 @@ _ROLES = {
     "code": r"(station|stn|site|gauge|wmo) ?(id|code|no|number)|wmo",
     "district": r"(district|sub ?division|city|town|county|basin)( name)?",
     "region": r"(region|province|state|zone|country)( name)?",
-    "other": r"(station )?(elev|elevation|alt|altitude)|(\w+ )?(id|code)|s(r|l)? ?no|no|index"
-    r"|notes?|remarks?|comments?|units?",
+    "other": r"(station )?(elev|elevation|alt|altitude)|(\w+ )?(id|code)|s(r|l)? ?no|no|index",
 }
-_TIME_ROLES = ("date", "year", "month", "day", "day_of_year")
+_TIME_ROLES = ("date", "year", "water_year", "month", "day", "day_of_year")
 PLACE_ROLES = ("station", "code", "district", "region")
 
 
@@ -49,6 +55,7 @@ class Header:
     """The titles and notes above the names."""
     below: list[Row]
     """Rows between the names and the values: units, latitudes, longitudes."""
+    dated: bool = True
 
 
 @lru_cache(4096)
@@ -59,9 +66,9 @@ def role(name: str) -> str | None:
 
 
 def month_named(name: str) -> int:
-    """1 to 12 for a column such as 'Jan' or 'JANUARY (mm)', otherwise 0."""
-    text = words(bare(name))
-    return 0 if text.isdigit() else month_of(text)
+    """1 to 12 for a column such as 'Jan', 'JANUARY (mm)' or 'rain_jan', otherwise 0."""
+    months = [month for part in re.findall(r"[^\W\d_]+", bare(name)) if (month := month_of(part))]
+    return months[0] if len(months) == 1 and meaning(name) != "helper" else 0
 
 
 def is_year(text: str) -> bool:
@@ -75,14 +82,70 @@ def units_in(text: str) -> str | None:
     # Out of brackets, the `m` of `tmax_m` is no unit.
     endings = [end for end in endings if len(end) > 1 or end.upper() in ("C", "F", "K", "%")]
     for candidate in (*bracketed, *(end for end in endings if end.lower() not in ("min", "kt"))):
-        units = re.sub("^in ", "", candidate.strip())
+        units = re.sub("^[- ]*(in )?", "", candidate.strip())
         if not units.isdigit() and any(parse_units(units, known) for known in QUANTITIES.values()):
             return units
     return None
 
 
-def find_header(rows: Sequence[Row]) -> Header | None:
-    """The header of the table in these rows, or None if they hold no table."""
+def find_header(splits: Mapping[str, Sequence[Row]], request: Request) -> tuple[str, Header]:
+    """Of a file's first rows, split at each separator in turn, the first that hold a table."""
+    for finders in ((_by_names, _above_dates), (_above_numbers,)):
+        for separator, rows in splits.items():
+            header = next(filter(None, (find(rows) for find in finders)), None)
+            if header and (len(header.names) > 1 or separator == [*splits][-1]):
+                return separator, _named(header, rows[header.start], request)
+    raise GridcastError(
+        "It holds no table with dates and values. A table needs a row of column names, such as "
+        "`date, rain` or `year, jan, feb, ...`, and rows of values under it."
+    )
+
+
+def _named(header: Header, first: Row, request: Request) -> Header:
+    """The header with the user's names, or with those that a table without any must have."""
+    names = list(header.names)
+    if given := list(request.columns or ()):
+        given = [*given[:-1], *names[len(given) - 1 :]] if given[-1] == "..." else given
+        used = max(n for row in (names, first) for n, cell in enumerate(row, 1) if cell)
+        if not used <= len(given) <= len(names):
+            raise GridcastError(
+                f"`columns` has {len(given)} names, and the table has {used} columns. Name each, "
+                'with "skip" for those not wanted, or end with "..." to keep the other headings.'
+            )
+        for n, name in enumerate(given):  # units in a heading outlive its name
+            units = None if role(name) or units_in(name) else units_in(names[n])
+            names[n] = f"{name} ({units})" if units and words(name) else name.strip("-_") or "skip"
+    elif not any(names):
+        if looks_like_date(first[0]) and len(first) == 2:
+            names = ["date", "value"]
+        elif is_year(first[0]) and len(first) == 3 and month_of(first[1]):
+            names = ["year", "month", "value"]
+        elif is_year(first[0]) and len(first) == 13:
+            names = ["year", *MONTH_NAMES]
+        else:
+            raise GridcastError(f"Its columns have no headings. {advise_columns(names, first)}")
+    return replace(header, names=names)
+
+
+def advise_columns(names: Sequence[str], row: Row) -> str:
+    """A sentence with the `columns` that a row of values suggests."""
+    guesses, unnamed = [""], iter(("rain", "tmax", "tmin"))
+    for name, cell in zip(names, row, strict=False):
+        fits = {
+            "date": looks_like_date(cell) or _is_compact_date(cell),
+            "year": is_year(cell) and not {"year", "date"} & {*guesses},
+            "month": role(guesses[-1]) == "year" and month_of(cell),
+            "day": role(guesses[-1]) == "month" and re.fullmatch("0?1", cell),
+            "station": len(guesses) == 1 and cell and not (name and is_number(cell)),
+        }
+        guess = name if role(name) else next((key for key in fits if fits[key]), name)
+        guesses.append(guess or next(unnamed, "skip"))
+    listed = json.dumps(guesses[1:], ensure_ascii=False)
+    return f"Say what each column is, for example `columns = {listed}`."
+
+
+def _by_names(rows: Sequence[Row]) -> Header | None:
+    """The header that has a usual name for a date or a part of one."""
     filled = [number for number, row in enumerate(rows) if _has_cells(row)]
     names = start = None
     for number in filled:
@@ -97,41 +160,36 @@ def find_header(rows: Sequence[Row]) -> Header | None:
                 break
     if names is not None and start is not None and any(map(_is_values, rows[start:])):
         return _header(rows, names, start)
-    # No name is a known one, so go by the first row that has a date.
+    return None
+
+
+def _above_dates(rows: Sequence[Row]) -> Header | None:
+    """The names above the first row that has a date; blank names if there are none."""
+    filled = [number for number, row in enumerate(rows) if _has_cells(row)]
     for first, start in enumerate(filled):
         if all(_is_dated(rows[number]) for number in filled[first : first + 2]):
             above = [number for number in filled[:first] if not _is_annotation(rows[number])]
             if above and _is_names(rows[above[-1]]) and len(rows[above[-1]]) >= len(rows[start]):
                 return _header(rows, above[-1], start)
-            return _unnamed(rows, start) if not above else None
+            if above and len(rows[above[-1]]) >= len(rows[start]):
+                return None
+            return Header([""] * len(rows[start]), start, _text(rows[:start]), [])
     return None
 
 
-def first_row_header(rows: Sequence[Row]) -> Header | None:
+def _above_numbers(rows: Sequence[Row]) -> Header | None:
     """The header of a table that has no dates: the row above the first number."""
     filled = [number for number, row in enumerate(rows) if not all(map(is_missing, row))]
     for number, below in pairwise(filled):
         if any(map(is_number, rows[below])):
-            return _header(rows, number, number + 1) if _is_names(rows[number]) else None
+            header = replace(_header(rows, number, number + 1), dated=False)
+            return header if _is_names(rows[number]) else None
     return None
 
 
 def _header(rows: Sequence[Row], number: int, start: int) -> Header:
     names = [name.lstrip("# ") for name in rows[number]]
     return Header(names, start, _text(rows[:number]), list(rows[number + 1 : start]))
-
-
-def _unnamed(rows: Sequence[Row], start: int) -> Header | None:
-    row = rows[start]
-    if looks_like_date(row[0]) and len(row) == 2:
-        names = ["date", "value"]
-    elif is_year(row[0]) and len(row) == 3 and month_of(row[1]):
-        names = ["year", "month", "value"]
-    elif is_year(row[0]) and len(row) == 13:
-        names = ["year", *MONTH_NAMES]
-    else:
-        return None
-    return Header(names, start, _text(rows[:start]), [])
 
 
 def _text(rows: Sequence[Row]) -> str:

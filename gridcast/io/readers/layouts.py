@@ -1,27 +1,35 @@
 """Where a table keeps its dates: down its rows, across its columns, or both."""
 
+import json
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import islice
 
 import numpy as np
 import pandas as pd
 
-from gridcast.conventions import Array
+from gridcast.conventions import MONTH_NAMES, Array
 from gridcast.errors import GridcastError
 from gridcast.io import stamps
 from gridcast.io.monthly import season_in_text
-from gridcast.io.readers.cells import distinct, filled_down, is_number
-from gridcast.io.readers.dates import (
+from gridcast.io.readers.cells import (
     NO_DATE,
-    checked_stamps,
+    distinct,
+    filled_down,
+    is_number,
     looks_like_date,
     month_of,
     read_dates,
 )
-from gridcast.io.readers.header import Header, is_year, month_named, role
-from gridcast.io.request import Request
+from gridcast.io.readers.header import Header, advise_columns, is_year, month_named, role
+from gridcast.io.request import Request, bare, meaning, words
+from gridcast.io.units import days_in
+
+_NUMBERED = re.compile(r"([^\W\d]*)[ _.]?(\d\d?)")
+_FRACTION = re.compile(r"-?(0|[1-9]\d{0,2})[.,]\d*[1-9]\d*")
+_SPLIT_YEAR = re.compile(r"(\d{4}) ?[-/\u2013] ?(\d\d)?(\d\d)")
 
 
 @dataclass(frozen=True)
@@ -32,15 +40,30 @@ class Table:
     cells: pd.DataFrame
     separator: str
 
+    @cached_property
+    def roles(self) -> list[str | None]:
+        """Each column's role. No name or part of a date is a number with a fraction."""
+        roles = [role(name) for name in self.header.names]
+        for n, one in enumerate(roles):
+            if one not in ("date", "year", "lat", "lon", "area", "other", "skip", None):
+                fractions = sum(bool(_FRACTION.fullmatch(text)) for text in self.head(n, 400))
+                roles[n] = None if fractions > 1 and one != "code" else one
+        return roles
+
     def columns(self, wanted: str | None) -> list[int]:
         """The columns with a role; with None, those that may hold values."""
-        return [n for n, name in enumerate(self.header.names) if role(name) == wanted]
+        return [n for n, one in enumerate(self.roles) if one == wanted]
 
-    def head(self, column: int) -> list[str]:
+    def advice(self) -> str:
+        """A sentence that suggests `columns`."""
+        firsts = [(self.head(column) or [""])[0] for column in range(len(self.roles))]
+        return advise_columns(self.header.names, firsts)
+
+    def head(self, column: int, count: int = 12) -> list[str]:
         """The first few texts of a column."""
         cells = self.cells[column].iloc[:400].tolist()
         texts = (f"{c:.15g}" if isinstance(c, float) else str(c).strip() for c in cells if c == c)
-        return list(islice(filter(None, texts), 12))
+        return list(islice(filter(None, texts), count))
 
     def mostly(self, column: int, test: Callable[[str], object]) -> bool:
         """Whether most of a column's first texts pass a test."""
@@ -62,37 +85,49 @@ class Layout:
 def find_layout(table: Table, request: Request) -> Layout | None:
     """The date of each row or cell; None if the table has no dates."""
     names = table.header.names
-    year, month, day, day_of_year, hour, season = (
+    year, month, day, day_of_year, hour, season, water_year = (
         next(iter(table.columns(name)), None)
-        for name in ("year", "month", "day", "day_of_year", "hour", "season")
+        for name in ("year", "month", "day", "day_of_year", "hour", "season", "water_year")
     )
     dated = _date_column(table)
     if year is None and dated is None:
-        year = next((n for n in table.columns(None)[:1] if table.mostly(n, is_year)), None)
+        unnamed = (n for n in table.columns(None)[:1] if table.mostly(n, is_year))
+        year = next(unnamed, None) if water_year is None else water_year
     if month is None and year is not None:
         month = _month_column(table)
-    numbered = {n: int(m[1]) for n, name in enumerate(names) if (m := _NUMBERED.fullmatch(name))}
+    numbered = _numbered(names)
     years = {n: int(name[:4]) for n, name in enumerate(names) if is_year(name)}
-    months = {n: month_named(name) for n, name in enumerate(names) if month_named(name)}
-    if month is None and sorted(numbered.values()) == list(range(1, 13)):
-        months = numbered
     spelled = [n for n, name in enumerate(names) if looks_like_date(name)]
 
     def part(column: int | None) -> Array:
         return np.ones((1, 1), int) if column is None else _part(table, column, column == month)
 
+    def layout(months: Array, days: Array, across: Iterable[int] = ()) -> Layout:
+        moments = _stamps(
+            _calendar_years(table, year or 0, part(year), months, request), months, days
+        )
+        used = [n for n in (year, month, day) if n is not None]
+        return Layout(_with_hours(moments, table, hour), used, list(across))
+
     if len(spelled) > 1:
         labels = pd.Series([names[n] for n in spelled], [table.header.start] * len(spelled))
-        moments = read_dates(labels, request)
-        return Layout(np.tile(moments, (len(table.cells), 1)), [], spelled)
+        return Layout(np.tile(read_dates(labels, request), (len(table.cells), 1)), [], spelled)
     if year is None and dated is None and len(years) > 1:
         month = 0 if month is None else month
-        return _layout(np.array([*years.values()]), part(month), part(day), [month, day], years)
-    if year is not None and month is None and len(months) > 1:
-        return _layout(part(year), _in_order(months, names), part(day), [year, day], months)
+        if (first := _first_month(part(month), np.array(0))) > 1:
+            raise GridcastError(
+                f"Its months run from {MONTH_NAMES[first - 1]}, so the year of each is in doubt. "
+                "Put January to December of one year in each column."
+            )
+        moments = _stamps(np.array([*years.values()]), part(month), part(day))
+        return Layout(moments, [n for n in (month, day) if n is not None], list(years))
+    if year is not None and month is None:
+        twelve = sorted(numbered.values()) == list(range(1, 13))
+        months = numbered if twelve else _month_columns(names, request)
+        if len(months) > (1 if dated is None else 3):
+            return layout(np.array([[*months.values()]]), part(day), months)
     if None not in (year, month) and day is None and len(numbered) == 31:
-        days = np.array([*numbered.values()])
-        return _layout(part(year), part(month), days, [year, month], numbered)
+        return layout(part(month), np.array([*numbered.values()]), numbered)
     if dated is not None and (None in (year, month, day) or dated in (year, month, day)):
         moments = read_dates(table.cells[dated], request)[:, None]
         return Layout(_with_hours(moments, table, hour), [dated])
@@ -100,27 +135,97 @@ def find_layout(table: Table, request: Request) -> Layout | None:
         return None
     if month is None and season is not None:
         return _by_season(table, part(year), season, year)
-    if month is None and day_of_year is not None:
-        first = (part(year) - 1970).astype("datetime64[Y]")
-        moments = stamps.from_datetimes(first.astype("datetime64[D]") + part(day_of_year) - 1)
+    if day is not None and month is None and part(day).max() > 31:
+        day_of_year = day
+    if month is None and day_of_year is not None and year != water_year:
+        new_years = (part(year) - 1970).astype("datetime64[Y]").astype("datetime64[D]")
+        moments = stamps.from_datetimes(new_years + part(day_of_year) - 1)
         real = (moments // stamps.MONTH // 12 == part(year)) & (part(year) >= stamps.YEARS[0])
-        return Layout(np.where(real, moments, NO_DATE), [year, day_of_year])
-    if month is None and day is not None:
-        raise GridcastError("It has years and days but no months. Add a `month` column.")
+        moments = _with_hours(np.where(real, moments, NO_DATE), table, hour)
+        return Layout(moments, [year, day_of_year])
+    for name, length in (("dekad", 10), ("pentad", 5)):
+        if day is None and table.columns(name):  # counted in the month, or in the year
+            whole, into = np.divmod(part(table.columns(name)[0]) - 1, 30 // length)
+            return layout(whole + 1 if month is None else part(month), into * length + 1)
+    if month is None and (day is not None or day_of_year is not None):
+        raise GridcastError(f"It has years and days but no months. {table.advice()}")
     if month is None and request.season:
-        return _layout(part(year), np.array(request.season.last), part(None), [year], {})
-    layout = _layout(part(year), part(month), part(day), [year, month, day], {})
-    return Layout(_with_hours(layout.moments, table, hour), layout.used)
+        ends = part(year) + (_has_split_years(table, year) and request.season.last < 7)
+        return Layout(_stamps(ends, np.array(request.season.last), part(None)), [year])
+    return layout(part(month), part(day))
 
 
-_NUMBERED = re.compile(r"(?:d|day|m|month|x)?[ _]?(\d\d?)", re.IGNORECASE)
+def _stamps(year: Array, month: Array, day: Array) -> Array:
+    """Stamps, with NO_DATE for days that no calendar has."""
+    year, month, day = np.broadcast_arrays(year, month, day)
+    real = (year >= stamps.YEARS[0]) & (year <= stamps.YEARS[1]) & (month >= 1) & (month <= 12)
+    real &= day >= 1
+    late = np.nonzero(real & (day > 28))
+    real[late] = day[late] <= days_in(year[late] * 12 + month[late] - 1)
+    return np.where(real, stamps.stamp(year, month, day), NO_DATE)
 
 
-def _layout(
-    year: Array, month: Array, day: Array, used: list[int | None], across: dict[int, int]
-) -> Layout:
-    moments = checked_stamps(*np.broadcast_arrays(year, month, day))
-    return Layout(moments, [column for column in used if column is not None], list(across))
+def _numbered(names: list[str]) -> dict[int, int]:
+    """The longest run of columns numbered under one word, as in `1`, `d01` or `Dia 1`."""
+    runs: dict[str, dict[int, int]] = {"": {}}
+    for column, name in enumerate(names):
+        if (match := _NUMBERED.fullmatch(bare(name).strip())) and meaning(match[1]) != "helper":
+            runs.setdefault(match[1].lower(), {})[column] = int(match[2])
+    return max(runs.values(), key=len)
+
+
+def _month_columns(names: list[str], request: Request) -> dict[int, int]:
+    """The columns named for months; of several sets, that of the variable."""
+    months = {n: month for n, name in enumerate(names) if (month := month_named(name))}
+    wanted = meaning(request.variable or "") or (request.quantity and request.quantity.name)
+    months = {n: month for n, month in months.items() if meaning(names[n]) == wanted} or months
+    if repeated := [n for n in months if [*months.values()].count(months[n]) > 1]:
+        raise GridcastError(
+            f"The month of the column '{names[repeated[-1]]}' appears twice. Name the `variable`, "
+            'or mark the columns that are not wanted "skip" in `columns`.'
+        )
+    return months
+
+
+def _has_split_years(table: Table, column: int) -> bool:
+    """Whether years are written as 1991/92."""
+    spans = [_SPLIT_YEAR.fullmatch(text) for text in table.head(column, 400)]
+    follow = [(int(span[1]) + 1) % 100 == int(span[3]) for span in spans if span]
+    return len(follow) > len(spans) / 2 and all(follow)
+
+
+def _first_month(months: Array, years: Array) -> int:
+    """The month that opens a year: January, unless January follows December within one."""
+    months, years = (each.flat[:5000] for each in np.broadcast_arrays(months, years))
+    same, wraps = years[1:] == years[:-1], (months[:-1] == 12) & (months[1:] == 1)
+    if (wraps & same).sum() <= (wraps & ~same).sum():
+        return 1
+    opens = months[1:][~same & (months[1:] == months[:-1] % 12 + 1)]
+    return int(opens[0] if opens.size else months[0])
+
+
+def _calendar_years(
+    table: Table, column: int, years: Array, months: Array, request: Request
+) -> Array:
+    """The calendar year of each month, where the table's years may begin in another month."""
+    name = words(table.header.names[column])
+    first, by_start = _first_month(months, years), _has_split_years(table, column)
+    if (stated := re.fullmatch(r"year (from|to) (\w+)", name)) and (month := month_of(stated[2])):
+        by_start = by_start or stated[1] == "from"
+        first = month if stated[1] == "from" else month % 12 + 1
+    elif first == 1 and role(name) != "water_year" and not by_start:
+        return years
+    elif first == 10 and not by_start and re.match("wat|w ?y", name):
+        request.note("water years are named for the year in which they end, as the USGS does.")
+    elif first == 1 or not by_start:
+        opens, closes = (MONTH_NAMES[(first if first > 1 else 10) - n][:3].title() for n in (1, 2))
+        given = [*table.header.names[:column], f"year to {closes}", "..."]
+        raise GridcastError(
+            f"Its years seem to run from {opens} to {closes}, so the calendar year of each month "
+            f"is in doubt. State `columns = {json.dumps(given, ensure_ascii=False)}` if a year is "
+            f'named for its end, or put "year from {opens}" if for its start.'
+        )
+    return years + (first > 1) * ((months < first) - np.array(int(not by_start)))
 
 
 def _with_hours(moments: Array, table: Table, hour: int | None) -> Array:
@@ -131,19 +236,6 @@ def _with_hours(moments: Array, table: Table, hour: int | None) -> Array:
     return np.where((moments == NO_DATE) | (hours > 23), NO_DATE, moments + 60 * hours.clip(0))
 
 
-def _in_order(months: dict[int, int], names: list[str]) -> Array:
-    order = np.array([*months.values()])
-    if np.unique(order).size < order.size:
-        repeated = [names[n] for n in months if (order == months[n]).sum() > 1]
-        raise GridcastError(f"The column '{repeated[0]}' appears twice. Keep one of the two.")
-    if order[0] > order[-1] and (np.diff(order) % 12 == 1).all():
-        raise GridcastError(
-            f"Its rows run from {names[min(months)]} to {names[max(months)]}, so the year of each "
-            "month is in doubt. Put January to December of one year in each row."
-        )
-    return order
-
-
 def _date_column(table: Table) -> int | None:
     def is_date(text: str) -> bool:
         return looks_like_date(text) or bool(re.fullmatch(r"\d{4,8}([.,]\d+)?", text))
@@ -151,13 +243,14 @@ def _date_column(table: Table) -> int | None:
     for column in table.columns("date"):
         if table.mostly(column, is_date):
             return column
-    for column in (*table.columns("day"), *table.columns("month"), *table.columns("year")):
+    years = [n for n in table.columns("year") if not _has_split_years(table, n)]
+    for column in (*table.columns("day"), *table.columns("month"), *years):
         if table.mostly(column, lambda text: is_date(text) and not is_year(text)):
             return column
     others = table.columns(None) + table.columns("other") + table.columns("station")
     compact = re.compile(r"(1[89]|20)\d{4}(\d\d)?").fullmatch
     spelled = (n for n in others[:12] if table.mostly(n, looks_like_date))
-    has_year = bool(table.columns("year"))
+    has_year = bool(table.columns("year") + table.columns("water_year"))
     return next(spelled, 0 if not has_year and table.mostly(0, compact) else None)
 
 
@@ -181,10 +274,11 @@ def _part(table: Table, column: int, is_month: bool) -> Array:
     if is_month:
         numbers = [month_of(text.partition(" ")[0]) for text in texts]
     else:
-        whole = (re.fullmatch(r"(\d,?\d{0,3})([.,]0+)?", text) for text in texts)
+        whole = (re.fullmatch(r"(\d,?\d{0,3})([.,]0+| ?[-/\u2013] ?\d+)?", text) for text in texts)
         numbers = [int(match[1].replace(",", "")) if match else 0 for match in whole]
     values = np.array(numbers)[codes]
-    if table.columns("year") == [column] and (table.columns("month") or table.columns("day")):
+    is_years = table.roles[column] in ("year", "water_year")
+    if is_years and (table.columns("month") or table.columns("day")):
         values = filled_down(values, np.array([not text for text in texts])[codes])
     return values[:, None]
 
@@ -195,8 +289,6 @@ def _by_season(table: Table, years: Array, column: int, year: int) -> Layout:
     seasons = [season_in_text(text) for text in texts]
     last, length = np.array([(s.last, s.length) if s else (0, 0) for s in seasons]).T
     into_next_year = (last <= length // 2) & (np.count_nonzero(last) > 1)
-    moments = checked_stamps(
-        years[:, 0] + into_next_year[codes], last[codes], np.ones(codes.size, int)
-    )
+    moments = _stamps(years[:, 0] + into_next_year[codes], last[codes], np.ones(codes.size, int))
     months = int(length.max()) if np.count_nonzero(last) == 1 else None
     return Layout(moments[:, None], [year, column], season_months=months)

@@ -1,6 +1,7 @@
-"""NetCDF files and Zarr stores, which share the CF conventions."""
+"""NetCDF files and Zarr stores, which share the CF conventions. xarray unpacks the values."""
 
-from collections.abc import Callable, Mapping
+import warnings
+from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -8,79 +9,61 @@ from typing import Any
 import netCDF4
 import numpy as np
 import xarray as xr
-from xarray.backends.netCDF4_ import NETCDF4_PYTHON_LOCK
+from xarray.backends import NetCDF4DataStore
 
 from gridcast.conventions import Array
 from gridcast.errors import GridcastError
 from gridcast.io import stamps
 from gridcast.io.axes import axis_role, not_a_series
-from gridcast.io.lazy import Key, deferred
-from gridcast.io.request import Request
-from gridcast.io.variables import choose_variable
-
-# The C library is not thread-safe, and xarray may be writing with it at the same time.
-_LOCK = NETCDF4_PYTHON_LOCK
-_PACKING = ("_FillValue", "missing_value", "scale_factor", "add_offset", "_Unsigned")
-_STALE = ("valid_range", "valid_min", "valid_max", "actual_range", "coordinates", "grid_mapping")
-# Counts and errors that providers store beside the values.
-_COMPANIONS = ("stn", "mae", "maea", "valid_yr_count", "crs", "spatial_ref", "area")
+from gridcast.io.request import Request, choose_variable, meaning
 
 
 def read_netcdf(path: Path, request: Request) -> xr.DataArray:
     """One variable of a NetCDF file. The file is open only while something is read from it."""
-    with _LOCK, netCDF4.Dataset(path) as file:
-        if file.data_model.startswith("NETCDF3"):
-            _check_whole(file, path)
-        # The time of change is an argument so that dask tells a rewritten file from the old one.
-        read = partial(_read_slices, str(path.resolve()), path.stat().st_mtime_ns)
-        variables = {}
-        for name, stored in file.variables.items():
-            dtype = object if stored.dtype is str else stored.dtype
-            variables[name] = deferred(stored.dimensions, stored.shape, partial(read, name), dtype)
-            variables[name].attrs = stored.__dict__
-            if isinstance(chunks := stored.chunking(), list):
-                variables[name].encoding["chunks"] = chunks
-        file.set_auto_maskandscale(False)
-        file.set_auto_chartostring(False)
-
-        def load(name: str) -> Array:
-            return (
-                _read_strings(path, name) if file[name].dtype is str else np.array(file[name][...])
-            )
-
-        return _choose(variables, load, file.__dict__, request)
+    store = NetCDF4DataStore.open(str(path.resolve()))
+    try:
+        file = store.ds
+        if not file.variables and len(file.groups) == 1:  # as in IMERG
+            _close(store)
+            store = NetCDF4DataStore.open(str(path.resolve()), group=next(iter(file.groups)))
+            file = store.ds
+        with store.lock:
+            if file.data_model.startswith("NETCDF3"):
+                _check_whole(file, path)
+            texts = [name for name, stored in file.variables.items() if stored.dtype is str]
+            strings = {name: _read_strings(path, name) for name in texts}
+        data = _choose(_opened(store, drop_variables=texts).assign(strings), request)
+        return data.assign_attrs(close=partial(_close, store))
+    finally:
+        _close(store)
 
 
 def read_zarr(path: Path, request: Request) -> xr.DataArray:
     """One variable of a Zarr store."""
-    store = xr.open_dataset(
-        path.resolve(), engine="zarr", decode_cf=False, consolidated=False, cache=False
-    )
-    variables = {str(name): variable for name, variable in store.variables.items()}
-    return _choose(variables, lambda name: variables[name].to_numpy(), store.attrs, request)
+    return _choose(_opened(path.resolve(), engine="zarr", consolidated=False), request)
 
 
-def _read_slices(path: str, changed: int, name: str, key: Key) -> Array:
-    try:
-        with _LOCK, netCDF4.Dataset(path) as file:
-            file.set_auto_maskandscale(False)
-            if file.data_model.startswith("NETCDF4"):  # one pass, so a cache would only take memory
-                file[name].set_var_chunk_cache(size=2**20)
-            return np.asarray(file[name][key])
-    except (OSError, RuntimeError) as error:
-        raise GridcastError(
-            f"{path}: It is damaged or has gone ({error}). Download or copy it again."
-        ) from error
+def _opened(source: Any, **options: Any) -> xr.Dataset:
+    """Times stay numbers, since xarray cannot read `months since` in most calendars."""
+    undecoded = {"decode_times": False, "decode_timedelta": False, "decode_coords": False}
+    with warnings.catch_warnings(action="ignore", category=xr.SerializationWarning):
+        return xr.open_dataset(source, cache=False, **undecoded, **options)
 
 
-def _read_strings(path: Path, name: str) -> Array:
+def _close(store: NetCDF4DataStore) -> None:
+    with store.lock:  # the C library is not thread-safe
+        store.close(needs_lock=False)
+
+
+def _read_strings(path: Path, name: str) -> xr.Variable:
     """Through a mapping of the file, which HDF5 takes for a different file.
 
     Reading strings through a second handle, as when the user also has the file open in xarray,
     makes the next opening crash the process (https://github.com/HDFGroup/hdf5/issues/5359).
     """
     with netCDF4.Dataset("mapped", memory=np.memmap(path, mode="r").data) as file:
-        return np.array(file[name][...])
+        text = np.array(np.array(file[name][...]).tolist(), dtype=str)
+        return xr.Variable(file[name].dimensions, text, file[name].__dict__)
 
 
 def _check_whole(file: Any, path: Path) -> None:
@@ -101,63 +84,77 @@ def _check_whole(file: Any, path: Path) -> None:
         )
 
 
-def _choose(
-    variables: Mapping[str, xr.Variable],
-    load: Callable[[str], Array],
-    file_attrs: Mapping[str, Any],
-    request: Request,
-) -> xr.DataArray:
+def _choose(file: xr.Dataset, request: Request) -> xr.DataArray:
+    variables = {str(name): variable for name, variable in file.variables.items()}
     name = choose_variable(_candidates(variables, request), request)
     stored = variables[name]
+    attrs = {**stored.attrs, **_packing(stored), "about": f"{file.attrs} {list(variables)}"}
+    if "season_months" in file.attrs:
+        attrs.setdefault("season_months", file.attrs["season_months"])
+    if "Units" in attrs:
+        attrs.setdefault("units", attrs["Units"])
+    mappings = (one.attrs for one in variables.values() if "grid_mapping_name" in one.attrs)
+    mapping = getattr(variables.get(attrs.get("grid_mapping", "")), "attrs", next(mappings, {}))
+    projection = mapping.get("grid_mapping_name", "latitude_longitude") != "latitude_longitude"
+    if projection or "PROJ" in mapping.get("crs_wkt", ""):
+        attrs["mapping"] = dict(mapping)
     coords = {}
     for other, variable in variables.items():
-        dims = variable.dims[:-1] if variable.dtype == "S1" else variable.dims
+        role = axis_role(other, variable.attrs)
+        if role == "issue" and variable.size == 1 and other not in stored.dims:
+            variable = variable.squeeze()  # CPC's start is no axis of the values
         names_places = variable.attrs.get("cf_role") == "timeseries_id" or other == "station_name"
-        if variable.size == 1 and axis_role(other, variable.attrs) == "issue":
-            dims = tuple(dim for dim in dims if dim in stored.dims)  # CPC's start stands apart
-        if other == name or not set(dims) <= set(stored.dims):
+        is_label = names_places or other in (*stored.dims, "area") or _is_axis(other, variable)
+        if other == name or not is_label or not set(variable.dims) <= set(stored.dims):
             continue
-        if names_places or other in (*stored.dims, "area") or _is_axis(other, variable):
-            values = _coordinate_values(load(other), variable.attrs)
-            values = values if dims else values.reshape(())
-            label = "place" if names_places and "place" not in variables else other
-            coords[label] = xr.Variable(dims, values, _without(variable.attrs, _PACKING + _STALE))
+        if variable.ndim == 3:  # WRF repeats its latitudes at every step
+            variable = variable[0]
+        elif variable.dtype.kind in "OST":
+            text = np.char.strip(np.array(variable.to_numpy().tolist()).astype(str))
+            variable = xr.Variable(variable.dims, text, variable.attrs)
+        elif variable.ndim < 2:
+            variable = variable.compute()
+        if role == "time" and other in stored.dims and not request.static:
+            edges = variables.get(variable.attrs.get("bounds", f"{other}_bnds"))
+            if edges is not None and edges.shape == (variable.size, 2):
+                units = {**variable.attrs, **edges.attrs}
+                variable = _dated_by_bounds(variable, edges.to_numpy(), units, attrs)
+            attrs["steps_stored_together"] = stored.encoding.get("preferred_chunks", {}).get(
+                other, 1
+            )
+        coords["place" if names_places and "place" not in variables else other] = variable
     if "place" in coords and coords["place"].dims != ("place",):
         coords = {key: value for key, value in coords.items() if key not in coords["place"].dims}
-    attrs = _without(stored.attrs, _PACKING + _STALE)
-    if "season_months" in file_attrs:
-        attrs.setdefault("season_months", file_attrs["season_months"])
-    for other, coordinate in coords.items():
-        bounds = coordinate.attrs.pop("bounds", f"{other}_bnds")
-        is_time = (
-            not request.static
-            and other in stored.dims
-            and axis_role(other, coordinate.attrs) == "time"
-        )
-        if is_time and bounds in variables and variables[bounds].shape == (coordinate.size, 2):
-            units = {**coordinate.attrs, **variables[bounds].attrs}
-            coords[other] = _dated_by_bounds(coordinate, load(bounds), units, attrs)
-    if stored.dtype.kind in "iu" and "scale_factor" in stored.attrs:
-        limits = np.iinfo(stored.dtype)
+    return xr.DataArray(stored, coords, name=name).assign_attrs(attrs)
+
+
+def _packing(stored: xr.Variable) -> dict[str, Any]:
+    """The fills that unpacking may have missed, and the precision that the file has."""
+    packing = stored.encoding
+    raw = np.dtype(packing.get("dtype", stored.dtype))
+    fills = [
+        packing[key] for key in ("_FillValue", "missing_value") if packing.get(key) is not None
+    ]
+    found: dict[str, Any] = {"precision": np.float64 if raw == np.float64 else np.float32}
+    if raw.kind in "iu" and "scale_factor" in packing:
         # Files that declare a fill may pack their highest value into the highest integer.
-        declared = any(key in stored.attrs for key in _PACKING[:2])
-        ends = np.array([limits.min, limits.min + 1, -9999, -999, *[limits.max] * (not declared)])
-        attrs["suspects"] = _unpack(ends, _without(stored.attrs, ("_Unsigned",))).tolist()
-    for dim, length in zip(stored.dims, stored.encoding.get("chunks") or (), strict=False):
-        if dim in coords and axis_role(dim, coords[dim].attrs) == "time":
-            attrs["steps_stored_together"] = length
-    dtype = np.float64 if stored.dtype == np.float64 else np.float32
-    unpacked = deferred(stored.dims, stored.shape, partial(_read_unpacked, stored), dtype)
-    return xr.DataArray(unpacked, coords, name=name).assign_attrs(attrs)
+        ends = [np.iinfo(raw).min, np.iinfo(raw).min + 1, -9999, -999, np.iinfo(raw).max]
+        unpacked = np.array(ends[: 4 if fills else 5], stored.dtype) * packing["scale_factor"]
+        found["suspects"] = (unpacked + packing.get("add_offset", 0)).tolist()
+    elif fills:  # given in another precision than the values, or as text
+        found["declared"] = [fill for fill in np.hstack(fills).astype(float) if abs(fill) > 0]
+    return found
 
 
 def _is_axis(name: str, variable: xr.Variable) -> bool:
     """Whether a variable that is no dimension still says where or when the values are."""
     role = axis_role(name, variable.attrs)
     if role in ("lat", "lon"):
-        return variable.ndim <= 2
+        return variable.ndim <= 3
     if role == "time":
-        return variable.ndim == 0 or " since " in str(variable.attrs.get("units"))
+        return (
+            variable.ndim == 0 or name == "Times" or " since " in str(variable.attrs.get("units"))
+        )
     return role is not None and (variable.ndim <= (role == "place") or variable.size == 1)
 
 
@@ -173,17 +170,12 @@ def _candidates(variables: Mapping[str, xr.Variable], request: Request) -> list[
     ]
     if request.variable is not None:
         return names
-    names = [name for name in names if name not in _COMPANIONS] or names
-    most = max((variables[name].ndim for name in names), default=0)
-    return [name for name in names if variables[name].ndim == most]
-
-
-def _coordinate_values(values: Array, attrs: Mapping[str, Any]) -> Array:
-    if values.dtype == "S1":
-        return np.char.strip(netCDF4.chartostring(values))
-    if values.dtype.kind in "OST":
-        return np.array(values.tolist()).astype(str)
-    return _unpack(values, attrs) if "scale_factor" in attrs else values
+    wanted = request.quantity.name if request.quantity else None
+    main = [name for name in names if meaning(name) != "helper" and name not in ("crs", "area")]
+    most = max((variables[name].ndim for name in main), default=0)
+    return [
+        name for name in main if variables[name].ndim == most or meaning(name) == wanted
+    ] or names
 
 
 def _dated_by_bounds(
@@ -207,28 +199,3 @@ def _dated_by_bounds(
     else:
         moments = stamps.decode(bounds.mean(axis=1), units)
     return xr.Variable(time.dims, moments, {**time.attrs, "stamped": True})
-
-
-def _read_unpacked(stored: xr.Variable, key: Key) -> Array:
-    return _unpack(stored[key].to_numpy(), stored.attrs)
-
-
-def _unpack(raw: Array, attrs: Mapping[str, Any]) -> Array:
-    """Values with the declared fills masked. `valid_range` is too often wrong to be trusted."""
-    fills = [fill for key in _PACKING[:2] for fill in np.atleast_1d(attrs.get(key, []))]
-    precision = np.float64 if raw.dtype == np.float64 else np.float32
-    signless = str(attrs.get("_Unsigned")).lower() == "true" and raw.dtype.kind == "i"
-    values: Array = (raw.view(f"u{raw.itemsize}") if signless else raw).astype(precision)
-    for fill in fills:
-        with np.errstate(over="ignore"):
-            number = np.float64(fill)
-            values[(raw == number) | (raw == np.float32(number))] = np.nan
-    if (scale := attrs.get("scale_factor", 1)) != 1:
-        values *= scale
-    if offset := attrs.get("add_offset", 0):
-        values += offset
-    return values
-
-
-def _without(attrs: Mapping[Any, Any], keys: tuple[str, ...]) -> dict[Any, Any]:
-    return {key: value for key, value in attrs.items() if key not in keys}

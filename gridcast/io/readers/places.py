@@ -10,9 +10,9 @@ import xarray as xr
 from gridcast.conventions import Array
 from gridcast.errors import GridcastError
 from gridcast.io.readers.cells import filled_down, is_number, read_names, read_numbers
-from gridcast.io.readers.header import PLACE_ROLES, role
+from gridcast.io.readers.header import PLACE_ROLES, role, units_in
 from gridcast.io.readers.layouts import Table
-from gridcast.io.request import Request
+from gridcast.io.request import Request, meaning, words
 
 _POSITIONS = ("lat", "lon", "area")
 
@@ -30,11 +30,14 @@ class Places:
 def find_places(table: Table, moments: Array, spare: list[int], request: Request) -> Places:
     """The places, by name or else by position. If dates repeat, any `spare` text may name them."""
     named = [n for name in PLACE_ROLES for n in table.columns(name) if table.head(n)]
+    named = [n for n in named if n not in spare]
     by_position = bool(table.columns("lat") and table.columns("lon"))
-    early = moments[:200_000]
+    early, names = moments[:200_000], table.header.names
     if not named and not by_position and pd.unique(early).size < 0.7 * early.size:
         texts = [n for n in spare if table.head(n) and not table.mostly(n, is_number)]
-        named = texts + table.columns("other")
+        ids = [n for n in table.columns("other") if table.cells[n].nunique() <= moments.size / 2]
+        named = [n for n in texts if meaning(names[n]) != "helper"]
+        named += [n for n in ids if not re.search("elev|alt|flag|qual|qc", words(names[n]))]
     if named:
         codes, names = _names(table, named[0])
         if named[0] in table.columns("station") and table.columns("code"):
@@ -63,6 +66,8 @@ def find_places(table: Table, moments: Array, spare: list[int], request: Request
 def column_places(table: Table, columns: list[int], request: Request) -> Places:
     """The places of a table with a column for each, and perhaps rows of their positions."""
     names = [table.header.names[n] for n in columns]
+    endings = (rf"[\s_,(\[]+(in )?{re.escape(units_in(name) or '?')}[)\]]?$" for name in names)
+    names = [re.sub(ending, "", name) for ending, name in zip(endings, names, strict=True)]
     if repeated := [name for name in names if names.count(name) > 1]:
         raise GridcastError(f"The column '{repeated[0]}' appears twice. Keep one of the two.")
     coords = {}
@@ -129,13 +134,9 @@ def _positions(table: Table, codes: Array, request: Request) -> dict[str, Array]
         column = next(iter(table.columns(name)), None)
         if column is None or (name == "area" and not table.mostly(column, is_number)):
             continue
-        values = _numbers(table, column, request)
-        # A place's first value is the first of a run of its rows, or follows a blank.
-        blank = np.isnan(values)
-        given = np.flatnonzero(~blank & np.r_[True, blank[:-1] | (codes[1:] != codes[:-1])])[::-1]
-        if given.size:
-            coords[name] = np.full(codes.max() + 1, np.nan)
-            coords[name][codes[given]] = values[given]
+        firsts = pd.Series(_numbers(table, column, request)).groupby(codes).first()
+        if firsts.notna().any():
+            coords[name] = firsts.reindex(range(codes.max() + 1)).to_numpy()
     return coords
 
 

@@ -1,5 +1,6 @@
 """From the cells of a table, long or wide, to an array of time and place."""
 
+import json
 import re
 from dataclasses import replace
 
@@ -10,14 +11,21 @@ import xarray as xr
 from gridcast.conventions import Array
 from gridcast.errors import GridcastError
 from gridcast.io import stamps
-from gridcast.io.quality import FILLS, Screen
-from gridcast.io.readers.cells import Locate, is_missing, is_number, read_names, read_numbers
-from gridcast.io.readers.dates import NO_DATE
-from gridcast.io.readers.header import units_in
+from gridcast.io.readers.cells import (
+    NO_DATE,
+    Locate,
+    distinct,
+    is_missing,
+    is_number,
+    read_names,
+    read_numbers,
+)
+from gridcast.io.readers.header import PLACE_ROLES, is_year, units_in
 from gridcast.io.readers.layouts import Layout, Table, find_layout
-from gridcast.io.readers.places import Places, column_places, find_places, with_places
-from gridcast.io.request import Request
-from gridcast.io.variables import bare, choose_variable, matching, meaning, select_places
+from gridcast.io.readers.places import column_places, find_places, with_places
+from gridcast.io.request import Request, bare, choose_variable, matching, meaning, words
+from gridcast.io.screening import FILLS, among, find_fills
+from gridcast.io.units import QUANTITIES, days_in, factor, find_conversion, parse_units
 
 LARGEST_TABLE = 250_000_000
 """The most steps times places."""
@@ -28,6 +36,12 @@ _SUMMARY = re.compile(
     re.IGNORECASE,
 )
 _PSL_NAME = re.compile(r"\s+missing value\s+(-?[\d.]+).*", re.IGNORECASE)
+_QUALIFIER = re.compile(
+    r"total|sum|mean|avg|average|daily|monthly|obs\w*|amount|depth|m|in|\d+\w?|min(imum)?"
+    r"|max(imum)?|speed|relative|solar|point"
+)
+_FLAG = re.compile(r"flag|\bqc\b|quality|attributes|days|count\b|status|^n ?obs|^num ")
+_TRACE_CODE = 8888  # Indonesia's BMKG
 
 
 def read_stations(table: Table, request: Request) -> xr.DataArray:
@@ -36,35 +50,31 @@ def read_stations(table: Table, request: Request) -> xr.DataArray:
     found = find_layout(table, request)
     if found and found.across and request.variable and not parameter:
         table, found = _beside_the_months(table, found, request)
-    if found is None and not request.start:
+    has_years = found is None and any(table.mostly(n, is_year) for n in table.columns(None))
+    if has_years or (found is None and not request.start):
+        undated = "" if has_years else ' If it has no dates, state the first: `start = "1981-01"`.'
         raise GridcastError(
             f"It is not a time series: none of its columns ({', '.join(table.header.names[:8])}) "
-            'holds dates. Add a `date` column, or state the first month: `start = "1981-01"`.'
+            f"holds dates under a known name. {table.advice()}{undated}"
         )
     layout = found or _undated(table, request)
-    spare = [n for n in table.columns(None) if n not in layout.used and table.header.names[n]]
+    spare = [n for n in _spare_columns(table, layout) if n not in (*layout.used, *layout.across)]
     table, layout = _dated_rows(table, layout, layout.across or spare)
-    spare = [n for n in spare if n not in layout.across]
-    moments = layout.moments
-    places = find_places(table, moments[:, 0], spare, request)
-    if layout.across:
-        columns, name = layout.across, parameter or request.variable or "value"
-        codes = places.codes[:, None]
-    else:
-        columns = _value_columns(table, spare, places, parameter, request)
+    places = find_places(table, layout.moments[:, 0], spare, request)
+    codes, columns = places.codes[:, None], layout.across
+    name = parameter or request.variable or "value"
+    is_open = not (columns or places.names or parameter or request.variable)
+    if is_open and (columns := _station_columns(table, spare, request)):
+        places = column_places(table, columns, request)
+        codes = places.codes[None]
+    if not columns:
+        columns = [_variable_column(table, spare, parameter, request)]
         name = parameter or _PSL_NAME.sub("", table.header.names[columns[0]])
-        codes = places.codes[:, None]
-        if len(columns) > 1 or (request.places and not places.names):
-            places, name = column_places(table, columns, request), "value"
-            codes = places.codes[None]
-    if request.places and places.names:  # faults at other stations are then no obstacle
-        wanted = np.isin(codes, select_places(request.places, places.names))
-        if wanted.shape[0] > 1:
-            table = replace(table, cells=table.cells[wanted[:, 0]])
-            moments, codes = moments[wanted[:, 0]], codes[wanted[:, 0]]
-    moments, codes = (
-        np.broadcast_to(a, (len(moments), len(columns))).ravel() for a in (moments, codes)
-    )
+    shape = (len(table.cells), len(columns))
+    moments, codes = (np.broadcast_to(each, shape).ravel() for each in (layout.moments, codes))
+    # Faults at the stations that are not asked for are no obstacle.
+    asked = {one for place in request.places or () for one in matching(str(place), places.names)}
+    used = np.isin(places.names, [*asked])[codes] if asked else np.ones(codes.size, bool)
 
     def locate(at: int) -> str:
         row, column = divmod(at, len(columns))
@@ -73,19 +83,41 @@ def read_stations(table: Table, request: Request) -> xr.DataArray:
         label = _PSL_NAME.sub("", table.header.names[columns[column]])
         return f"line {table.cells.index[row]}, column '{label}' ({', '.join(about) or 'no date'})"
 
-    values = _read_values(table, columns, locate, request)
+    values = _read_values(table, columns, locate, used, request)
     if declared := _PSL_NAME.search(table.header.names[columns[0]]):
         values = np.where(values == float(declared[1]), np.nan, values)
+    values = _without_failed(table, name, values, request) if len(columns) == 1 else values
     if (request.quantity.name if request.quantity else meaning(name)) == "precipitation":
-        _refuse_negative_rain(values, locate, request)
-    times, grid = _arrange(values, moments, codes, max(len(places.names), 1), locate)
+        _refuse_codes(values, used, locate, request)
+    values, units = _in_one_unit(table, columns, parameter, values, moments, locate, request)
+    times, grid = _arrange(values, moments, codes, used, max(len(places.names), 1), locate, table)
     data = with_places(grid, places).rename(bare(name).strip(" -_") or "value")
-    data.attrs = {"plain": True, "in_memory": True}
-    if units := _units(table, columns, parameter):
-        data.attrs["units"] = units
-    if layout.season_months:
-        data.attrs["season_months"] = layout.season_months
+    about = f"{table.header.above}\n{' '.join(table.header.names)}"
+    attrs = {"plain": True, "in_memory": True, "about": about, "units": units}
+    attrs["season_months"] = layout.season_months
+    data.attrs = {key: value for key, value in attrs.items() if value}
+    if asked:
+        data.attrs["evidence"] = values
     return data.assign_coords(time=("time", times, {"stamped": True, "started": not found}))
+
+
+def _spare_columns(table: Table, layout: Layout) -> list[int]:
+    """The columns that may hold values. A station may be called Basin, and a series `index`."""
+    spare = [n for n in table.columns(None) if table.header.names[n]]
+    first = layout.moments[:400, 0]
+    if layout.across or pd.unique(first).size < 0.9 * first.size:
+        return spare or [n for n in table.columns("other") if _varies(table, n)][-1:]
+    lone = () if table.columns("lat") and table.columns("lon") else ("lat", "lon")
+    labels = [n for name in (*PLACE_ROLES, *lone, "area", "other") for n in table.columns(name)]
+    return sorted(spare + [n for n in labels if _varies(table, n)]) or table.columns("other")[-1:]
+
+
+def _varies(table: Table, column: int) -> bool:
+    """Whether a column's numbers rise and fall like weather, and not like a code or a count."""
+    texts = [text.replace(",", ".") for text in table.head(column, 400)]
+    changes = pd.Series(pd.to_numeric(texts, errors="coerce")).dropna().diff()
+    is_code = words(table.header.names[column]).endswith((" id", " code"))
+    return not is_code and min((changes > 0).sum(), (changes < 0).sum()) > changes.size / 20
 
 
 def _one_parameter(table: Table, request: Request) -> tuple[Table, str | None]:
@@ -108,7 +140,7 @@ def _beside_the_months(
     if matching(variable, names):
         yearly = replace(table, header=replace(table.header, names=names))
         return yearly, find_layout(yearly, request)
-    if not meaning(variable):
+    if not meaning(variable) and words(variable) not in words(table.header.names[layout.across[0]]):
         raise GridcastError(
             f"It has no column '{variable}': its columns are dates. Leave `variable` out, "
             "and choose stations with `places`."
@@ -151,31 +183,70 @@ def _dated_rows(table: Table, layout: Layout, columns: list[int]) -> tuple[Table
 _NO_VALUE = {f"{fill:g}" for fill in FILLS if fill < 0}
 
 
-def _value_columns(
-    table: Table, spare: list[int], places: Places, parameter: str | None, request: Request
-) -> list[int]:
-    """The column of the variable; or a column for each station, if none is named like one."""
-    names = [_PSL_NAME.sub("", name) for name in table.header.names]
+def _numeric(table: Table, columns: list[int]) -> list[int]:
+    heads = {n: [text for text in table.head(n) if not is_missing(text)] for n in columns}
+    return [n for n, texts in heads.items() if not texts or any(map(is_number, texts))] or columns
 
-    def holds_numbers(column: int) -> bool:
-        texts = [text for text in table.head(column) if not is_missing(text)]
-        return not texts or any(map(is_number, texts))
 
-    numeric = [n for n in spare if holds_numbers(n)] or spare
-    if not places.names and request.variable is None and len(numeric) > 1:
-        if [names[n].upper() for n in numeric] == ["TOTAL", "ANOM"]:  # CPC's ONI
-            return numeric[1:]
-        if request.places or not any(meaning(names[n]) for n in numeric):
-            stations = [n for n in numeric if not _SUMMARY.fullmatch(names[n])] or numeric
-            request.note(f"each of its {len(stations)} columns is read as a place.")
-            return stations
+def _variable_column(
+    table: Table, spare: list[int], parameter: str | None, request: Request
+) -> int:
     asked = replace(request, variable=None, quantity=None) if parameter else request
-    choices = spare if asked.variable else numeric
-    name = choose_variable([names[n] for n in choices], asked, "column")
-    return [next(n for n in choices if names[n] == name)]
+    choices = spare if asked.variable else _numeric(table, spare)
+    names = [_PSL_NAME.sub("", table.header.names[n]) for n in choices]
+    if [name.upper() for name in names] == ["TOTAL", "ANOM"] and not asked.variable:  # CPC's ONI
+        return choices[1]
+    name = choose_variable(names, asked, "column")
+    if names.count(name) > 1:
+        raise GridcastError(f"The column '{name}' appears twice. {table.advice()}")
+    return choices[names.index(name)]
 
 
-def _read_values(table: Table, columns: list[int], locate: Locate, request: Request) -> Array:
+def _station_columns(table: Table, spare: list[int], request: Request) -> list[int]:
+    """The columns of a table that has one for each station; none if they are variables."""
+    names = {n: table.header.names[n] for n in _numeric(table, spare)}
+    main = [n for n, name in names.items() if not _FLAG.search(words(name))]
+    known = [n for n in main if _names_a_variable(names[n])]
+    unknown = [names[n] for n in main if not meaning(names[n])]
+    alike = len({meaning(names[n]) for n in main}) == 1  # as in rain_lahore, rain_multan
+    if main and (request.places or (len(main) > 1 and not known and (unknown or alike))):
+        stations = [n for n in main if not _sums_up(table, n, main)] or main
+        left = ", ".join(name for n, name in names.items() if n not in stations)
+        but = f", leaving out {left}" * bool(left)
+        request.note(f"each of its {len(stations)} columns is read as a place{but}.")
+        return stations
+    if len(known) == 1 and len(unknown) > 1 and not request.columns:
+        name, every = names[known[0]], json.dumps([names[n] for n in main], ensure_ascii=False)
+        if len({units_in(one) for one in (name, *unknown)}) == 1:
+            raise GridcastError(
+                f"Its column '{name}' may be a variable, or a place like '{unknown[0]}'. "
+                f'State `variable = "{name}"` or `places = {every}`.'
+            )
+    return []
+
+
+def _names_a_variable(name: str) -> bool:
+    """Whether a heading is a variable's name and no more, as 'Rain Forest' is not."""
+    rest = {*words(bare(name)).split()} - {*words(units_in(name) or "").split()}
+    is_weather = meaning(name) not in ("", "helper")
+    return is_weather and all(meaning(word) or _QUALIFIER.fullmatch(word) for word in rest)
+
+
+def _sums_up(table: Table, column: int, columns: list[int]) -> bool:
+    """Whether a column named like a total or a mean follows the others, and so is no station."""
+    if not _SUMMARY.fullmatch(table.header.names[column]) or len(columns) < 3:
+        return False
+    texts = table.cells[columns][:400].astype(str).replace(",", ".", regex=True)
+    others = texts.apply(pd.to_numeric, errors="coerce")
+    own = others[column]
+    others = others[[n for n in columns if not _SUMMARY.fullmatch(table.header.names[n])]]
+    summaries = (others.agg(way, axis=1) for way in ("sum", "mean", "median", "min", "max", "std"))
+    return any(np.isclose(own, one, 0.01, 0.51).sum() > 0.8 * own.count() for one in summaries)
+
+
+def _read_values(
+    table: Table, columns: list[int], locate: Locate, used: Array, request: Request
+) -> Array:
     """The numbers of these columns, row by row. They share one decimal mark."""
     cells = table.cells[columns]
     values = np.empty(cells.shape)
@@ -189,36 +260,61 @@ def _read_values(table: Table, columns: list[int], locate: Locate, request: Requ
 
         texts = pd.concat([cells.iloc[:, n] for n in typed], ignore_index=True)
         mark = None if table.separator == ";" else "."  # semicolons go with decimal commas
-        values[:, typed] = (
-            read_numbers(texts, locate_typed, mark, request).reshape(typed.size, -1).T
-        )
+        needed = used.reshape(values.shape)[:, typed].T.ravel()
+        numbers = read_numbers(texts, locate_typed, mark, request, needed)
+        values[:, typed] = numbers.reshape(typed.size, -1).T
     return values.ravel()
 
 
-def _refuse_negative_rain(values: Array, locate: Locate, request: Request) -> None:
-    negative = np.flatnonzero(values < 0)
-    negative = negative[~Screen((*FILLS, request.missing or 0)).is_fill(values[negative])]
-    if negative.size:
-        value = values[negative[0]]
+def _without_failed(table: Table, name: str, values: Array, request: Request) -> Array:
+    """The values without those that failed GHCN's checks of quality, as its flag says."""
+    patterns = {f"{words(name)} attributes": "[^,]*,[A-Z],.*", "q flag": "[DGIKLMNORSTWXZ]"}
+    for column, heading in enumerate(map(words, table.header.names)):
+        if heading in patterns:
+            codes, texts = distinct(table.cells[column])
+            failed = np.array([bool(re.fullmatch(patterns[heading], text)) for text in texts])[
+                codes
+            ]
+            if failed.any():
+                request.note(f"{failed.sum()} values that are flagged as wrong are missing.")
+                return np.where(failed, np.nan, values)
+    return values
+
+
+def _refuse_codes(rain: Array, used: Array, locate: Locate, request: Request) -> None:
+    odd = np.flatnonzero(((rain < 0) | (rain == _TRACE_CODE)) & used)
+    stated = [code for code in (request.missing, request.trace) if code]
+    if (odd := odd[~among(rain[odd], [*FILLS, *stated])]).size:
+        code = f"{rain[odd[0]]:g}"
         raise GridcastError(
-            f"In {locate(negative[0])}, the rain is {value:g}, and rain cannot be negative. "
-            f"Correct it, or state `missing = {value:g}` if that stands for no reading."
+            f"In {locate(odd[0])}, the rain is {code}, which cannot be a reading; "
+            f"{np.count_nonzero(rain == rain[odd[0]])} cells have it. State `trace = {code}` if it "
+            f"stands for a trace, or `missing = {code}` if for no reading. Otherwise correct it."
         )
 
 
 def _arrange(
-    values: Array, moments: Array, codes: Array, places: int, locate: Locate
+    values: Array,
+    moments: Array,
+    codes: Array,
+    used: Array,
+    places: int,
+    locate: Locate,
+    table: Table,
 ) -> tuple[Array, Array]:
     """The distinct stamps, and the values (time, place)."""
-    dated = moments != NO_DATE
+    dated = (moments != NO_DATE) & used
     if not dated.all():  # such as 31 February, in a table with a column for each day
-        stray = (moments == NO_DATE) & (values > 0) & ~Screen(FILLS).is_fill(values)
+        stray = (moments == NO_DATE) & used & (values > 0) & ~among(values, [*FILLS, 888, 8888])
         if stray.any():
             raise GridcastError(
                 f"In {locate(int(stray.argmax()))}, a day that does not exist has a value."
             )
         values, moments, codes = values[dated], moments[dated], codes[dated]
-    steps, times = _ranked(moments)
+    rising = (moments[1:] > moments[:-1]).all()
+    steps, times = (
+        (np.arange(moments.size), moments) if rising else pd.factorize(moments, sort=True)
+    )
     if times.size * places > LARGEST_TABLE:
         raise GridcastError(
             f"Its {times.size:,} dates at {places:,} places pass the limit of "
@@ -244,43 +340,80 @@ def _arrange(
         first, second = np.flatnonzero(dated)[slots == repeat][:2]
         raise GridcastError(
             f"A date appears twice: in {locate(first)} and in {locate(second)}. Keep one of the "
-            "two; if they are different places, name them in a column called `station`."
+            f"two, unless a column tells them apart, as `station` or `day` would. {table.advice()}"
         )
     grid = np.full(taken.size, np.nan)
     grid[slots] = values
     return times, grid.reshape(times.size, places)
 
 
-def _ranked(moments: Array) -> tuple[Array, Array]:
-    """Each stamp's position among the distinct ones, and those in order."""
-    if (moments[1:] > moments[:-1]).all():
-        return np.arange(moments.size), moments
-    days = moments // stamps.DAY
-    if (days * stamps.DAY == moments).all():  # whole days are few enough to count off
-        days -= (first := days.min())
-        present = np.zeros(days.max() + 1, bool)
-        present[days] = True
-        return (np.cumsum(present) - 1)[days], (np.flatnonzero(present) + first) * stamps.DAY
-    return pd.factorize(moments, sort=True)
+def _in_one_unit(
+    table: Table,
+    columns: list[int],
+    parameter: str | None,
+    values: Array,
+    moments: Array,
+    locate: Locate,
+    request: Request,
+) -> tuple[Array, str | None]:
+    """The values and their units. Columns and rows that state different ones are converted."""
+    labels = [_stated_units(table, column, parameter, len(columns) > 1) for column in columns]
+    codes = np.arange(len(columns))[None]
+    if (column := _units_column(table, columns[0])) is not None:
+        rows, texts = distinct(table.cells[column])
+        blank = np.array([not text for text in texts])[rows, None]
+        labels, codes = [*labels, *texts], np.where(blank, codes, rows[:, None] + len(columns))
+    if len(set(labels)) == 1:
+        return values, labels[0]
+    codes = np.broadcast_to(codes, (len(table.cells), len(columns))).ravel()
+    values = np.where(among(values, find_fills(values, FILLS, True, True)), np.nan, values)
+    stated = [code for code in (request.missing, request.trace) if code is not None]
+    measured = ~np.isnan(values) & ~np.isin(values, stated)
+    found = {code: labels[code] for code in np.flatnonzero(np.bincount(codes[measured]))}
+    if len({*found.values()}) <= 1:
+        return values, next(iter(found.values()), None)
+    if (lacking := [code for code in found if not found[code]]) and not request.units:
+        raise GridcastError(
+            f"In {locate(int((measured & (codes == lacking[0])).argmax()))}, there are no units, "
+            "though other values have them. State `units` for those that have none."
+        )
+    units = request.units or str(found[min(found)])
+    fitting = (kind for kind in QUANTITIES.values() if parse_units(units, kind))
+    quantity = request.quantity or next(fitting, QUANTITIES["precipitation"])
+    step = np.median(np.diff(np.unique(moments), append=moments.max() + stamps.MONTH)) / stamps.DAY
+    days = days_in(moments // stamps.MONTH)
+    period = (days, 1) if step > 20 else (step, step / days)
+    target = find_conversion(units, quantity)
+    for label in {*found.values()} - {None, units}:
+        own = find_conversion(str(label), quantity)
+        standard = values * factor(own, quantity, *period) + own.offset - target.offset
+        here = measured & np.array([one == label for one in labels])[codes]
+        values = np.where(here, standard / factor(target, quantity, *period), values)
+    return values, units
 
 
-def _units(table: Table, columns: list[int], parameter: str | None) -> str | None:
+def _units_column(table: Table, column: int) -> int | None:
+    """The column that gives each row's units: one such as `rain_unit`, else the next `unit`."""
+    own = words(bare(table.header.names[column]))
+    kinds = {n: words(table.header.names[n]).split()[:-1] for n in table.columns("units")}
+    for other, of in kinds.items():
+        if of and (of[0] in own.split() or meaning(of[0]) == (meaning(own) or None)):
+            return other
+    return min((n for n in kinds if not kinds[n]), key=lambda n: (n < column, n), default=None)
+
+
+def _stated_units(table: Table, column: int, parameter: str | None, shared: bool) -> str | None:
     """From the column's name, a row of units, its line in POWER's header, or the title."""
-    header, column = table.header, columns[0]
+    header = table.header
     name = parameter or header.names[column]
     lines = header.above.splitlines()
     own = [line for line in lines if line.startswith(f"{name} ")]
     if own and (last := re.search(r"\(([^()]*)\)\s*$", own[0])):
         return last[1]
     below = [f"({row[column].strip('()[]')})" for row in header.below if len(row) > column]
-    stated = {
-        f"({text})"
-        for n in table.columns("other")
-        if header.names[n].lower().startswith("unit")
-        for text in table.head(n)
-    }
-    alone = len(columns) > 1 or len(table.columns(None)) == 1
-    texts = (name, *below, *(stated if len(stated) == 1 else ()), *(lines if alone else ()))
+    alone = shared or len(table.columns(None)) == 1
+    titles = [line for line in lines if alone or meaning(line) == (meaning(name) or None)]
     # Brackets such as "(mm x 10)" give units, though none that can be read; they are not mm.
     unknown = re.findall(r"[(\[]([^)\]]*(?<![a-z])(?:mm|cm|inch)[^)\]]*)", name, re.IGNORECASE)
-    return next(filter(None, (*map(units_in, texts), *unknown)), None)
+    texts = (*map(units_in, (name, *below)), *unknown, *map(units_in, titles))
+    return next(filter(None, texts), None)

@@ -1,9 +1,14 @@
 import itertools
+import re
+import tomllib
 
 import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
+
+from gridcast.errors import GridcastError
+from gridcast.io.open import open_data
 
 
 @pytest.fixture
@@ -35,3 +40,16 @@ def saved(tmp_path):
         return path
 
     return save
+
+
+@pytest.fixture
+def advised():
+    """Opens a file that must be refused for a cause, then again with the option that is advised."""
+
+    def follow(path, cause, choice=0, **options):
+        with pytest.raises(GridcastError, match=cause) as refusal:
+            open_data(path, **options)
+        advice = re.findall(r"`(\w+ = [^`]+)`", str(refusal.value))[choice]
+        return open_data(path, **options | tomllib.loads(advice))
+
+    return follow

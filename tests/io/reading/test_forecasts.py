@@ -142,6 +142,12 @@ def test_cpt_totals_labelled_as_rates(saved, value, total):
     assert ("notes" in rain.attrs) == (value == total)
 
 
+@pytest.mark.parametrize(("units", "value"), [("mm/month", 40), ("mm/day", 20)])
+def test_cpt_seasons_that_may_be_totals_or_rates_ask(saved, advised, units, value):
+    path = saved(cpt_grid(["1990-06/09", "1991-06/09"], units, value=value))
+    assert advised(path, "leaves on totals", quantity="precipitation")[0, 0, 0] == value
+
+
 def test_cpt_stations(saved):
     text = (
         "xmlns:cpt=http://iri.columbia.edu/CPT/v10/\ncpt:nfields=1\n"

@@ -11,9 +11,8 @@ import xarray as xr
 from numpy.testing import assert_allclose, assert_array_equal
 
 from gridcast.errors import GridcastError
-from gridcast.io import lazy, quality
+from gridcast.io import record
 from gridcast.io.open import open_data, open_static
-from gridcast.io.readers import netcdf
 
 DAYS = pd.date_range("2000-01-01", "2000-06-30")
 
@@ -29,9 +28,9 @@ def with_time(data, values, **attrs):
 @pytest.fixture
 def sampled(monkeypatch):
     """Small files are treated as large ones are: sampled, and cut into many chunks."""
-    monkeypatch.setattr(quality, "SAMPLE_VALUES", 100)
-    monkeypatch.setattr(lazy, "CHUNK_VALUES", 40)
-    monkeypatch.setattr(lazy, "BAND_VALUES", 100)
+    monkeypatch.setattr(record, "SAMPLE_VALUES", 100)
+    monkeypatch.setattr(record, "CHUNK_VALUES", 40)
+    monkeypatch.setattr(record, "BAND_VALUES", 100)
 
 
 @pytest.mark.parametrize("order", list(itertools.permutations(("time", "lat", "lon"))))
@@ -337,13 +336,6 @@ def test_maps_and_climatologies_are_no_series(grid, saved):
         open_static(saved(grid()))
 
 
-def test_a_curvilinear_grid_is_refused(grid, saved):
-    data = grid().rename(lat="y", lon="x")
-    data = data.assign_coords(lat=data.y + data.x / 99, lon=data.x + data.y / 99)
-    with pytest.raises(GridcastError, match="projected or rotated"):
-        open_data(saved(data))
-
-
 @pytest.mark.parametrize("month", [1, 6, 9, 12])
 def test_seasonal_totals_are_stamped_on_their_last_month(grid, saved, month):
     path = saved(grid(pd.to_datetime([f"{year}-{month}-01" for year in (1990, 1991, 1993)])))
@@ -372,14 +364,14 @@ def test_a_seasons_months_come_from_its_name_or_bounds(grid, saved):
 def test_opening_is_lazy_and_reads_only_the_window(grid, saved, sampled, no_compute, monkeypatch):
     data = grid(lat=np.arange(-40.0, 40, 4), lon=np.arange(0.0, 360, 10), units="mm/day")
     path, keys = saved(data), []
-    original = netcdf._read_slices
-    monkeypatch.setattr(netcdf, "_read_slices", lambda *a: keys.append(a[-1]) or original(*a))
     with no_compute():
         rain = open_data(path, quantity="precipitation", box=(-10, 10, 0, 12))
+    original = record.Piece.stored
+    monkeypatch.setattr(record.Piece, "stored", lambda *a: keys.append(a[-1]) or original(*a))
     rain.compute()
     read = np.zeros(data.shape, bool)
     for key in keys:
-        read[key] = True
+        read[np.ix_(*key.values())] = True
     assert read.sum() == rain.size == 24 * 4 * 3
 
 

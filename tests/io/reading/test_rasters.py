@@ -49,6 +49,31 @@ def test_bands_are_dated_by_labels_the_year_or_start(tmp_path):
     assert open_data(bare, start="2010-01").equals(expected)
 
 
+@pytest.mark.parametrize("parts", [3, 6])
+def test_dekads_and_pentads_are_numbered_within_their_month(tmp_path, parts):
+    for n in range(11):
+        write_tiff(
+            tmp_path / f"chirps-v2.0.2001.{n // parts + 1:02d}.{n % parts + 1}.tif", MAPS[[n]]
+        )
+    rain = open_data(tmp_path / "*.tif", quantity="precipitation")
+    assert_array_equal(rain[0], MAPS[:parts].sum(axis=0)[::-1])
+    assert rain[-1].isnull().all()
+
+
+def test_days_of_the_year_in_names(tmp_path):
+    for day in range(1, 32):
+        write_tiff(tmp_path / f"rain_2001{day:03d}.tif", MAPS[:1] / 10)
+    assert open_data(tmp_path / "*.tif", quantity="precipitation")[0, -1, 0] == 31
+
+
+@pytest.mark.parametrize(
+    "name", ["3B-MO-GIS.MS.MRG.3IMERG.20210101-S000000-E235959.01.V07A", "TerraClimate_pet_202101"]
+)
+def test_scaled_integers_ask_for_their_scale(tmp_path, name):
+    with pytest.raises(GridcastError, match=r"0\.1 mm"):
+        open_data(write_tiff(tmp_path / f"{name}.tif", MAPS[:1]), quantity="pet")
+
+
 def test_daily_bands(tmp_path):
     path = write_tiff(tmp_path / "days.tif", np.ones((59, 2, 2), "float32"))
     rain = open_data(path, quantity="precipitation", start="2001-01-01")

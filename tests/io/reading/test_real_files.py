@@ -117,3 +117,34 @@ def test_lagged_copernicus_systems(real_data, name, starts):
     assert heat.issue.dt.strftime("%Y-%m").values.tolist() == starts
     assert heat.lead.values.tolist() == [0, 1, 2]
     assert heat.notnull().all()
+
+
+FIRST_MONTHS, FIRST_DAYS = [106.9, 40.9, 20.8], [18.5, 43.0, 17.0]
+FAULTS = [
+    ("era5_pev.nc", {"quantity": "pet"}, [121.6, 116.3, 164.0]),
+    ("era5_land_hourly.nc", "only grows", [29.5, 26.4, 33.6]),
+    ("summed_days.nc", "sums that kept", FIRST_DAYS),
+    ("unit_by_column.csv", RAIN, FIRST_MONTHS),
+    ("unit_by_row.csv", RAIN, FIRST_MONTHS),
+    ("water_years.csv", RAIN, [58.3, 30.7, 44.6]),
+    ("ghcn_daily.csv", RAIN, FIRST_DAYS),
+    ("ghcn_daily.csv", {"variable": "tmin", **HEAT}, [24.0, 24.9, 25.4]),
+    ("station_named_rain.csv", {"places": "Lahore", **RAIN}, FIRST_MONTHS),
+    ("portuguese.txt", "known name", [18.5, np.nan, 17.0]),
+    ("trace_code.csv", "stands for a trace", FIRST_DAYS),
+    ("no_header.txt", "no headings", FIRST_DAYS),
+    ("day_of_year.csv", RAIN, FIRST_DAYS),
+    ("dekads/*.tif", RAIN, [100.4, 32.2, 65.6]),
+    ("long_month_names.csv", RAIN, FIRST_MONTHS),
+    ("column_named_index.csv", {}, [2.84, 0.20, -0.61]),
+    ("excel_windows.csv", RAIN, FIRST_MONTHS),
+    ("rotated_pole.nc", RAIN, FIRST_MONTHS),
+]
+
+
+@pytest.mark.parametrize(("name", "how", "right"), FAULTS, ids=[case[0] for case in FAULTS])
+def test_files_that_invite_a_misreading(real_data, advised, name, how, right):
+    path = real_data / "faults" / name
+    data = advised(path, how, **RAIN) if isinstance(how, str) else open_data(path, **how)
+    for series in data.values[:3].reshape(3, -1).T:
+        assert_allclose(series, right, atol=0.06)

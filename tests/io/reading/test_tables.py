@@ -132,11 +132,6 @@ def test_faults_name_the_file_and_the_place(saved, message):
         rain_in(saved(FAULTS[message]))
 
 
-def test_text_in_another_encoding_is_refused(saved):
-    with pytest.raises(GridcastError, match="line 1 is not UTF-8"):
-        open_data(saved(TEXT.replace("rain", "t °C"), encoding="cp1252"))
-
-
 @pytest.mark.parametrize("cell", ["", "NA", "n/a", "-", "***", "-99.9", "-999", "9999", "inf"])
 def test_missing_rain_is_never_zero(saved, cell):
     rain = rain_in(saved(changed(4, f"1990-03-01,{cell}")))

@@ -4,7 +4,12 @@ import pytest
 import xarray as xr
 
 from gridcast.errors import GridcastError
-from gridcast.io.units import convert_units
+from gridcast.io.screening import in_standard_units
+from gridcast.io.units import QUANTITIES
+
+
+def convert_units(data, quantity):
+    return in_standard_units(data, QUANTITIES[quantity])
 
 
 def february(value, units):
