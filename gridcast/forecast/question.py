@@ -14,7 +14,7 @@ from gridcast.forecast.target import READY_MADE, Target
 from gridcast.indices.definitions import index_named
 from gridcast.indices.inputs import QUANTITIES, gather_dataset
 from gridcast.indices.record import months_of
-from gridcast.io.units import convert_units
+from gridcast.io.screening import convert_units
 from gridcast.plausibility.screen import Months, Screen, month_set, quantity_of
 from gridcast.seasons import DEFAULT_SEASONS, LONGEST_LEAD, Season
 

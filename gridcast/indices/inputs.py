@@ -8,8 +8,7 @@ import xarray as xr
 from gridcast.conventions import Array
 from gridcast.errors import GridcastError
 from gridcast.indices.record import months_of
-from gridcast.io.screening import in_standard_units
-from gridcast.io.units import find_quantity
+from gridcast.io.screening import convert_units
 
 QUANTITIES = {
     "precipitation": "precipitation",
@@ -36,7 +35,7 @@ def in_package_units(data: xr.DataArray, name: str) -> xr.DataArray:
         data = data.astype(float)
     if (quantity := QUANTITIES.get(name)) is None:
         return data
-    return in_standard_units(data, find_quantity(quantity))
+    return convert_units(data, quantity, screen=True)
 
 
 def _positions(wanted: Array, held: Array) -> Array:

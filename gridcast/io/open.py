@@ -20,7 +20,7 @@ from gridcast.io.providers import Convention, find_convention
 from gridcast.io.readers import read_file
 from gridcast.io.record import Record, are_stations, is_small, side_by_side, take_sample
 from gridcast.io.request import Request, meaning, select_places
-from gridcast.io.screening import Reading, assumed_units, check_running
+from gridcast.io.screening import Reading, assumed_units, check_running, map_blocks
 from gridcast.io.stamps import DAY, MONTH, earlier, stamp_label
 from gridcast.io.units import QUANTITIES, apply_conversion, find_quantity, parse_units
 from gridcast.seasons import Season
@@ -190,10 +190,7 @@ def _monthly(
     else:
         data = cut.copy(data=record.lazy(cut, steps.starts))
     _note_blanks(record, data, present, reading, steps, request)
-    if reading and data.chunks is None:
-        data = data.copy(data=reading.screened(data.to_numpy()))
-    elif reading:
-        data = data.copy(data=data.data.map_blocks(reading.screened, meta=np.empty(0, data.dtype)))
+    data = map_blocks(reading.screened, data) if reading else data
     data = data.drop_vars([f"{dim}_at" for dim in record.dims])
     data.attrs.pop("cell_methods", None)
     if units:

@@ -16,8 +16,8 @@ logger = logging.getLogger(__name__)
 _TEMPERATURE = r"(t|tas|temp|temp[eé]?r\w+|t2m)"
 _USUAL_NAMES = {
     "helper": r"(.* )?((wet|rainy?|dry|of) ?days?|n ?days|days|\w?flags?|qc|q|qual\w*|attributes"
-    r"|n obs|nobs|status|counts?|cnt|stn|rstn|maea?|num\w*|err\w*|uncertainty|spread|std|stdev|influence"
-    r"|weight\w*|probability|mask|source|range|normals?|clim\w*|ltm|departure|duration|type)( .*)?",
+    r"|n ?obs|status|counts?|cnt|r?stn|maea?|num|number|err\w*|uncertainty|spread|std|influence"
+    r"|weight\w*|probability|mask|source|range|normals?|clim|climatology|ltm|departure|type)( .*)?",
     "other": r"(.* )?(anom\w*|dew\w*|d2m|snow\w*|snwd|swe|evap\w{0,7}|aet|flow|discharge|runoff"
     r"|soil\w*|cloud\w*|vap|vpd?|dayl|direction|specific|convective)( .*)?",
     "pet": r"(.* )?(pet|pev|pevr|mper|eto|et0|pevpr|potevap|evspsblpot|evapotranspiration)( .*)?",

@@ -5,8 +5,10 @@ Files and arrays go through the same rules. Values may stop a read; they never c
 
 import logging
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import xarray as xr
@@ -21,6 +23,7 @@ from gridcast.io.units import (
     apply_conversion,
     factor,
     find_conversion,
+    find_quantity,
 )
 
 _log = logging.getLogger(__name__)
@@ -124,6 +127,10 @@ class Reading:
         # One in ten is more than bad readings explain; one number over and over is a code.
         many = bad.size > max(2, sample.size / 10) and np.ptp(bad) > 0
         is_rate = water and self.conversion.per == "day" and self.step_days > 2
+        by_month = (self.quantity.per, self.conversion.per) == (
+            "day",
+            "step",
+        ) and self.step_days > 20
         turned = self.units[1:] if self.units.startswith("-") else f"-{self.units}"
         cause = ""
         if many or wrong.all() or (water and not -10 < mean < self.quantity.possible[1] / 3):
@@ -136,11 +143,8 @@ class Reading:
             soaked = np.mean(sample * self.scale > 1500) > 0.02 or mean > 700
             if soaked if months >= 12 and self.step_days < 40 else mean > 1400:
                 cause = f"which would be {mean:,.0f} mm a month on average. {self._if_sums}"
-        elif self.quantity.per == "day" and self.conversion.per == "step" and not stated:
-            if self.step_days > 20 and sample.max() <= high / self.step_days:
-                cause = (
-                    f'too little for a month. State `units = "{self.units}/day"` if it is a day\'s'
-                )
+        elif by_month and not stated and sample.max() <= high / self.step_days:
+            cause = f'too little for a month. State `units = "{self.units}/day"` if it is a day\'s'
         if cause:
             raise GridcastError(
                 f"The units of '{self.name}' are given as '{self.units}', but the values run from "
@@ -221,50 +225,46 @@ def assumed_units(
     return str(units)
 
 
-def in_standard_units(data: xr.DataArray, quantity: Quantity) -> xr.DataArray:
-    """A monthly array converted by its labels, with impossible values missing. Lazy if it is.
+def convert_units(data: xr.DataArray, kind: str, screen: bool = False) -> xr.DataArray:
+    """A monthly array in standard units, by its labels; with `screen`, without impossible values.
 
-    Without `units` it is in standard units already. No amount of water is too large here, since
-    an index scores it at its bound.
+    Without `units` it is in standard units already. Lazy data is checked as it is computed.
     """
+    quantity = find_quantity(kind)
     data = data if data.dtype in (np.float32, np.float64) else data.astype(float)
     days = MEAN_MONTH_DAYS * int(data.attrs.get("season_months", 1))
-    try:
+    with _for_arrays():
         units = find_convention(data, days).units or quantity.units
-        reading = Reading(str(data.name or quantity.name), quantity, units, days)
+        reading = Reading(str(data.name or kind), quantity, units, days)
         reading.check_labels(data.attrs)
-    except GridcastError as error:
-        raise _for_arrays(error) from None
     axis = data.dims.index("time") if "time" in data.dims else None
+    data = map_blocks(partial(_checked, reading=reading, axis=axis, screen=screen), data)
+    return apply_conversion(data.assign_attrs(units=units), reading.conversion, quantity)
+
+
+def map_blocks(function: Callable[[Array], Array], data: xr.DataArray) -> xr.DataArray:
     if data.chunks is None:
-        values = _screen_block(data.to_numpy(), reading, axis)
-    else:
-        values = data.data.map_blocks(_screen_block, reading, axis, meta=np.empty(0, data.dtype))
-    screened = data.copy(deep=False, data=values).assign_attrs(units=units)
-    return apply_conversion(screened, reading.conversion, quantity)
+        return data.copy(False, function(data.to_numpy()))
+    return data.copy(False, data.data.map_blocks(function, meta=np.empty(0, data.dtype)))
 
 
-def _screen_block(values: Array, reading: Reading, axis: int | None) -> Array:
-    months = 1 if axis is None else values.shape[axis]
-    low, high = reading.limits
-    water = reading.quantity.per == "month"
-    screened = reading.screened(values, (low, _HUGE) if water and reading.scale > 0 else None)
-    if screened is not values or reading.units != reading.quantity.units or water:
-        sample = values.flat[:: values.size // 20_000 * 2 + 1]
-        sample = sample[~np.isnan(sample) & ~among(sample, FILLS)]
-        try:
-            if sample.size > 2 or not water:
-                reading.check(
-                    sample[sample < high] if reading.units == "mm" else sample, months=months
-                )
-        except GridcastError as error:
-            raise _for_arrays(error) from None
+def _checked(values: Array, reading: Reading, axis: int | None, screen: bool) -> Array:
+    """No number of mm is too large for an array, since an index scores it at its bound."""
+    (low, high), as_given = reading.limits, reading.units == "mm"
+    sample = values.flat[:: values.size // 20_000 * 2 + 1]
+    sample = sample[(sample < (high if as_given else _HUGE)) & ~among(sample, FILLS)]
+    with _for_arrays():
+        reading.check(sample, months=1 if axis is None else values.shape[axis])
+    screened = reading.screened(values, (low, _HUGE if as_given else high)) if screen else values
     if screened is not values and (count := np.isnan(screened).sum() - np.isnan(values).sum()):
         _log.warning("%d impossible values of %s are treated as missing.", count, reading.name)
     return screened
 
 
-def _for_arrays(error: GridcastError) -> GridcastError:
-    return GridcastError(
-        f"{error} For an array, convert it to amounts a month and set its `units` attribute."
-    )
+@contextmanager
+def _for_arrays() -> Iterator[None]:
+    try:
+        yield
+    except GridcastError as error:
+        advice = "For an array, convert it to amounts a month and set its `units` attribute."
+        raise GridcastError(f"{error} {advice}") from None

@@ -122,7 +122,7 @@ def test_lagged_copernicus_systems(real_data, name, starts):
 FIRST_MONTHS, FIRST_DAYS = [106.9, 40.9, 20.8], [18.5, 43.0, 17.0]
 FAULTS = [
     ("era5_pev.nc", {"quantity": "pet"}, [121.6, 116.3, 164.0]),
-    ("era5_land_hourly.nc", "only grows", [29.5, 26.4, 33.6]),
+    ("era5_land_hourly.nc", RAIN, [29.5, 26.4, 33.6]),
     ("summed_days.nc", "sums that kept", FIRST_DAYS),
     ("unit_by_column.csv", RAIN, FIRST_MONTHS),
     ("unit_by_row.csv", RAIN, FIRST_MONTHS),

@@ -4,12 +4,7 @@ import pytest
 import xarray as xr
 
 from gridcast.errors import GridcastError
-from gridcast.io.screening import in_standard_units
-from gridcast.io.units import QUANTITIES
-
-
-def convert_units(data, quantity):
-    return in_standard_units(data, QUANTITIES[quantity])
+from gridcast.io.screening import convert_units
 
 
 def february(value, units):
