@@ -71,8 +71,7 @@ def fetch_field(field: GribField, months: range, downloader: Downloader) -> Path
         waiting = path.with_suffix(".months")
         waiting.mkdir(exist_ok=True)
         causes = _fetch_messages(field, lacking, waiting, via)
-        if messages := sorted(waiting.glob("[0-9]*.grb")):
-            _gather(field, messages)
+        causes += _gather(field, messages := sorted(waiting.glob("[0-9]*.grb")))
         for message in messages:
             message.unlink()
         if failures := [cause for cause in causes if not isinstance(cause, AbsentError)]:
@@ -164,32 +163,30 @@ def _locate(field: GribField, index: Path, month: int) -> tuple[int, int | None,
     return start, end, rows[0] - offsets.index(start)
 
 
-def _decode(message: Path, field: GribField) -> xr.DataArray:
-    try:
-        return read_map(message, int(message.stem.partition("_")[2]))
-    except (GridcastError, ValueError) as error:
-        message.unlink()
-        raise UnavailableError(
-            f"{field.name} at {field.level} for {message.name[:7]} cannot be decoded ({error}), "
-            "and was not kept. Fetch again."
-        ) from None
-
-
-def _gather(field: GribField, messages: list[Path]) -> None:
-    """Add the messages' months to the cached file."""
+def _gather(field: GribField, messages: list[Path]) -> list[UnavailableError]:
+    """Add the messages' months to the cached file. One that cannot be decoded stays absent."""
     parts, size = [], field.coarsen
+    causes: list[UnavailableError] = []
     for first in range(0, len(messages), 48):
-        batch = messages[first : first + 48]
-        maps = [_decode(message, field) for message in batch]
-        stamps = month_stamps([parse_month(message.name[:7]) for message in batch])
-        blocks = _joined(field, maps).coarsen(lat=size, lon=size, boundary="pad")
-        parts.append(blocks.reduce(np.nanmean).assign_coords(time=stamps))
+        maps = {}
+        for message in messages[first : first + 48]:
+            month, _, position = message.stem.partition("_")
+            try:
+                maps[parse_month(month)] = read_map(message, int(position))
+            except (GridcastError, ValueError) as error:
+                causes.append(AbsentError(f"Its message for {month} cannot be decoded: {error}"))
+        if maps:
+            blocks = _joined(field, [*maps.values()]).coarsen(lat=size, lon=size, boundary="pad")
+            parts.append(blocks.reduce(np.nanmean).assign_coords(time=month_stamps([*maps])))
+    if not parts:
+        return causes
     if field.path.exists():
         parts.append(xr.load_dataarray(field.path))
     data = _joined(field, parts).drop_duplicates("time").sortby("time").drop_attrs()
     data = data.rename(field.name).assign_attrs(units=field.units, level=field.level)
     with atomic(field.path) as partial:
         data.to_netcdf(partial)
+    return causes
 
 
 def _joined(field: GribField, parts: list[xr.DataArray]) -> xr.DataArray:

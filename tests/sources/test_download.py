@@ -253,6 +253,15 @@ def test_a_damaged_index_is_an_absent_month_until_it_is_repaired(server, core, d
     np.testing.assert_allclose(data.mean(["lat", "lon"]), [200, 201, 202, 203], atol=0.01)
 
 
+def test_a_message_that_cannot_be_decoded_is_an_absent_month(server, core):
+    tmp = field("TMP")
+    url = tmp.address(MONTHS[1])
+    message = core.message(np.zeros((len(core.lat), len(core.lon))))
+    server.files[url] = message[:16] + bytes(len(message) - 20) + b"7777"
+    server.files[url.replace(".grb", ".idx")] = b"1:0:d=2000120100:TMP:850 mb:ave:ens mean\n"
+    assert list(month_numbers(gather(tmp).time)) == [MONTHS[0], *MONTHS[2:]]
+
+
 def test_a_month_that_keeps_failing_holds_back_no_later_one(server, core, monkeypatch):
     tmp = field("TMP")
     gather(tmp, MONTHS[:1])
