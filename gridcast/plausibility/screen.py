@@ -128,8 +128,12 @@ class Screen:
             parts = [(data, cells.reshape(-1, points))]
         else:
             step = max(_VALUES_AT_ONCE * len(cells) // values.size, 1)
-            rows = (slice(start, start + step) for start in range(0, len(cells), step))
-            parts = [(data[:, row], cells[row]) for row in rows]
+            rows = [slice(start, start + step) for start in range(0, len(cells), step)]
+            bands = [data[:, row] for row in rows]
+            if values.chunks:  # unoptimised, or each band would read the file for itself
+                sizes = dict.fromkeys(range(data.ndim), -1) | {1: step}
+                bands = list(data.rechunk(sizes).to_delayed(optimize_graph=False).ravel())
+            parts = [(band, cells[row]) for band, row in zip(bands, rows, strict=True)]
         tallies = [task(self._tally, part, numbers, stamps) for part, numbers in parts]
         return tallies, stamps, like, axis
 

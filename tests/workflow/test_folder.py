@@ -181,7 +181,8 @@ sent = []
 def interrupting(take):
     def taken(*arguments, **options):
         held = take(*arguments, **options)
-        if not sent and "write_netcdf" in [frame.name for frame in traceback.extract_stack()]:
+        callers = {frame.name for frame in traceback.extract_stack()}
+        if not sent and {"write_netcdf", "__setitem__"} <= callers:
             sent.append(True)
             signal.raise_signal(signal.SIGINT)
         return held
