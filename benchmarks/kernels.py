@@ -26,16 +26,16 @@ from sklearn.svm import SVC
 
 from benchmarks.timing import cpu_seconds
 from gridcast.conventions import Array
-from gridcast.forecast.learners import LEARNERS, make_learner
-from gridcast.forecast.selection import choose, screen, select
 from gridcast.kernels.gamma_test import all_subsets, gamma_lines
+from gridcast.models.learners import LEARNERS, make_learner
+from gridcast.selection.select import choose, screen, select
 
 CELLS, YEARS, HELD_OUT = 1437, 66, 5
 
 FIRST_USE = """
 import numpy as np
-from gridcast.forecast.learners import LEARNERS, make_learner
-from gridcast.forecast.selection import SELECTORS, choose, screen
+from gridcast.models.learners import LEARNERS, make_learner
+from gridcast.selection.select import SELECTORS, choose, screen
 x = np.random.default_rng(0).normal(size=(2, 8, 30))
 screen(x[0], x, x[:, 0], 4)
 for method in SELECTORS:

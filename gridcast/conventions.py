@@ -15,6 +15,7 @@ from gridcast.arguments import explained
 from gridcast.errors import GridcastError
 
 Array = NDArray[Any]
+Arrays = dict[str, Array]
 
 MONTH_NAMES = (
     "January", "February", "March", "April", "May", "June",
@@ -87,6 +88,17 @@ def space_dims(data: xr.DataArray | xr.Dataset) -> tuple[str, ...]:
     return tuple(name for name in ("lat", "lon", "place") if name in data.dims)
 
 
+def by_cell(data: xr.DataArray) -> Array:
+    """The values with the flattened cells first."""
+    dims = space_dims(data)
+    values = data.transpose(*dims, ...).to_numpy()
+    return values.reshape(-1, *values.shape[len(dims) :])
+
+
+def yes_or_no(switch: bool) -> str:
+    return "yes" if switch else "no"
+
+
 def variable_name(text: str) -> str:
     """A category's or model's name as part of a NetCDF variable's name."""
     return re.sub(r"\W", "_", text)
@@ -149,6 +161,14 @@ def normal_shares(attrs: Mapping[Any, Any]) -> Array:
     """How often each category normally comes, by a result's attributes or else by its limits."""
     stated = np.asarray(attrs.get(NORMAL, np.nan))
     return stated if np.isfinite(stated).all() else Categories.from_attrs(attrs).shares
+
+
+def or_worse(shares: Array, axis: int = -1) -> Array:
+    """The probability of reaching each limit, from that of each category."""
+    reached = np.moveaxis(shares, axis, 0)[1:].astype(float)
+    for limit in reversed(range(len(reached) - 1)):
+        reached[limit] += reached[limit + 1]
+    return np.moveaxis(reached, 0, axis)
 
 
 def exact_shares(or_worse: Array, axis: int = -1) -> Array:

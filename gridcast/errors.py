@@ -2,8 +2,11 @@
 
 import difflib
 import importlib
+import math
 from collections.abc import Iterable
+from numbers import Integral, Real
 from types import ModuleType
+from typing import Any
 
 
 class GridcastError(ValueError):
@@ -17,6 +20,14 @@ def suggest(word: str, choices: Iterable[object]) -> str:
         return f"Did you mean '{names[close[0]]}'?"
     listed = list(names.values())
     return f"Choose from: {', '.join(listed[:20])}{', ...' if len(listed) > 20 else ''}."
+
+
+def check_positive(name: str, value: object, whole: bool = False) -> None:
+    """Refuse a setting that is not a finite number above zero."""
+    number: Any = value
+    if not (isinstance(value, Integral if whole else Real) and 0 < number < math.inf):
+        kind = "a whole number" if whole else "a number"
+        raise GridcastError(f"'{name}' must be {kind} above zero, not {value!r}.")
 
 
 def require(module: str, extra: str, purpose: str) -> ModuleType:

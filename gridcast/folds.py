@@ -10,6 +10,7 @@ from gridcast.errors import GridcastError, suggest
 SCHEMES = ("blocks", "forward", "split")
 INNER_FOLDS = 5
 _SPLIT_SCORED_SHARE = 0.3
+_NORMAL_YEARS = 30
 
 
 @dataclass(frozen=True)
@@ -60,6 +61,33 @@ class Scheme:
         if not folds or (len(folds) < len(blocks) and self.name != "forward"):
             raise GridcastError(self._too_few(observed, trains))
         return folds
+
+    def most_folds(self, years: Array) -> int:
+        """How many folds a record of these years gives at the most."""
+        return (
+            1 if self.name == "split" else max(-(-len(self._scored(years, years)) // self.block), 1)
+        )
+
+    def replays(
+        self, years: Array, calibration: tuple[int, int]
+    ) -> list[tuple[Array, tuple[int, int]]]:
+        """The forward scheme's blocks of a record, each with the years that define its index.
+
+        These are the calibration years if they had passed, and otherwise the latest 30 that had.
+        Neither they nor the blocks depend on the lead or on any value.
+        """
+        earliest = years[0] + FEWEST_YEARS + max(self.gap, 1)
+        scored = self._scored(years, years) if self.years else years
+        scored = scored[scored >= earliest]
+        if not len(scored):
+            raise GridcastError(self._too_few(years, [years[:-1]] * (not self.years)))
+        found = []
+        for block in np.split(scored, range(self.block, len(scored), self.block)):
+            # The last calendar year that had ended by the first issue month at any lead.
+            passed = int(block[0]) - 2
+            recent = max(passed - _NORMAL_YEARS + 1, int(years[0])), passed
+            found.append((block, calibration if calibration[1] <= passed else recent))
+        return found
 
     def _scored(self, observed: Array, covered: Array) -> Array:
         if self.years:

@@ -1,9 +1,10 @@
 """Seasons and leads. All their arithmetic lives here."""
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 from gridcast.conventions import MONTH_NAMES, calendar_month, month_number
+from gridcast.errors import GridcastError
 
 LONGEST_LEAD = 12
 
@@ -15,6 +16,13 @@ class Season:
     name: str
     first: int
     last: int
+
+    def __post_init__(self) -> None:
+        if not all(month in range(1, 13) for month in (self.first, self.last)):
+            raise GridcastError(
+                f"A season's first and last month are numbers from 1 to 12, not {self.first!r} and "
+                f"{self.last!r}. For names, use Season.between('monsoon', 'jun', 'sep')."
+            )
 
     @classmethod
     def between(cls, name: str, first: str | int, last: str | int) -> Self:
@@ -46,6 +54,14 @@ class Season:
         """The year and lead of the first season that ends after the issue month."""
         lead = (self.last - 2 - issue) % 12 + 1
         return (issue + lead) // 12, lead
+
+
+class SeasonLead(NamedTuple):
+    season: Season
+    lead: int
+
+    def __str__(self) -> str:
+        return f"{self.season.name} at lead {self.lead}"
 
 
 DEFAULT_SEASONS = (Season("rabi", 11, 4), Season("kharif", 5, 10))

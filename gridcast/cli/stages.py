@@ -72,7 +72,7 @@ def review(
     options: Options,
 ) -> None:
     """Set the archived forecasts in a folder beside what happened."""
-    from gridcast.workflow.reviewing import review
+    from gridcast.workflow.run import review
 
     print(review(study=study, **asdict(options)))
 

@@ -1,1 +1,1 @@
-"""Predictors, selection, learners, calibration, blending and hindcasts."""
+"""From observations and predictors to hindcasts and forecasts."""

@@ -1,13 +1,12 @@
 """Each cell's seasons at one lead, split into the observed months and the rest."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
 from gridcast.conventions import Array
-from gridcast.forecast.frame import Arrays
 
 _BY_YEAR = ("known", "remainder", "index", "recent")
 _BY_CELL = (*_BY_YEAR, "ladder", "flag", "cell", "lat", "lon")
@@ -67,12 +66,3 @@ class Cases:
     def joined(cls, parts: Sequence[Self]) -> Self:
         whole = {name: np.concatenate([getattr(part, name) for part in parts]) for name in _BY_CELL}
         return replace(parts[0], **whole)  # type: ignore[arg-type]
-
-    @property
-    def arrays(self) -> Arrays:
-        return {field.name: np.asarray(getattr(self, field.name)) for field in fields(self)}
-
-    @classmethod
-    def from_arrays(cls, arrays: Arrays) -> Self:
-        switches = {name: bool(arrays[name]) for name in ("nonnegative", "normal", "begun")}
-        return cls(**{**arrays, **switches})  # type: ignore[arg-type]

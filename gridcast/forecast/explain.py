@@ -1,17 +1,19 @@
 """Why a forecast says what it does."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 import xarray as xr
 from scipy.special import stdtr
 
 from gridcast.conventions import Array, variable_name
-from gridcast.forecast.frame import FEWEST_VALUES, Frame, pool_owners
-from gridcast.forecast.predictors import Block, Predictor
-from gridcast.forecast.problem import RECENT
-from gridcast.forecast.regression import Regression
+from gridcast.forecast.design import RECENT
+from gridcast.forecast.predictors import Predictor
 from gridcast.kernels.anomalies import apply_lines, fit_lines
+from gridcast.models.candidates import FEWEST_VALUES, Block
+from gridcast.models.features import Features, pool_owners
+from gridcast.models.regression import REGRESSION
 from gridcast.verification.uncertainty import FALSE_DISCOVERY_RATE, adjusted_p_values
 
 ANALOGUES = 5
@@ -32,10 +34,10 @@ def _correlation(anomalies: Array, present: Array, series: Array) -> tuple[Array
     return r, (adjusted_p_values(p_values) <= FALSE_DISCOVERY_RATE).astype(np.int8)
 
 
-def _maps(frame: Frame, block: Block, index: Array) -> dict[str, tuple[Array, str]]:
-    anomalies = frame.anomalies[block.rows][:, frame.near]
-    present = np.isfinite(frame.table.values[block.rows][:, frame.near]) & np.isfinite(index)
-    years = frame.fitted["near"]
+def _maps(features: Features, block: Block, index: Array) -> dict[str, tuple[Array, str]]:
+    anomalies = features.anomalies[block.rows][:, features.near]
+    present = np.isfinite(features.table.values[block.rows][:, features.near]) & np.isfinite(index)
+    years = features.fit.near
     detrended = apply_lines(index, years, fit_lines(index, years, FEWEST_VALUES))
     driest = detrended <= np.quantile(detrended[np.isfinite(index)], _DRIEST_SHARE)
     correlation, correlated = _correlation(anomalies, present, detrended)
@@ -51,17 +53,17 @@ def _maps(frame: Frame, block: Block, index: Array) -> dict[str, tuple[Array, st
     }
 
 
-def _analogues(frame: Frame, index: Array, year: int) -> tuple[Array, Array]:
+def _analogues(features: Features, index: Array, year: int) -> tuple[Array, Array]:
     """The training years whose predictors and recent conditions were most like this year's."""
-    features = Regression(trend=False).features(frame)
-    usable = np.isin(frame.near, frame.covered) & np.isfinite(index)
-    distance = ((features[:, frame.near] - features[:, frame.columns((year,))]) ** 2).sum(axis=0)
+    terms = replace(REGRESSION, trend=False).terms(features)
+    usable = np.isin(features.near, features.covered) & np.isfinite(index)
+    distance = ((terms[:, features.near] - terms[:, features.columns((year,))]) ** 2).sum(axis=0)
     nearest = np.argsort(np.where(usable, distance, np.inf), kind="stable")[:ANALOGUES]
-    return frame.fitted["near"][nearest], index[nearest]
+    return features.fit.near[nearest], index[nearest]
 
 
 def explain(
-    frame: Frame,
+    features: Features,
     predictors: Mapping[str, Predictor],
     regional_index: Array,
     year: int,
@@ -70,18 +72,22 @@ def explain(
 ) -> xr.DataTree:
     """Maps by predictor, and at the root what was selected, what mattered and the analogue years.
 
-    `regional_index` runs over the table's years. `selected` and `importance` hold a total for each
-    row of the pool, and one more for the cells' own predictors.
+    `regional_index` runs over the table's years. `selected` and `importance` are `row_totals`
+    of the pool and then of the cells' own predictors.
     """
-    index = regional_index[frame.near]
-    owners = np.append(pool_owners(frame.table), RECENT)
+    index = regional_index[features.near]
+    owners = np.append(pool_owners(features.table), RECENT)
     owners[~np.isin(owners, list(predictors))] = RECENT
     names = [*predictors, RECENT]
+    selected, importance = (
+        np.bincount(np.arange(len(totals)).clip(max=len(owners) - 1), totals, len(owners))
+        for totals in (selected, importance)
+    )
 
     def shares(totals: Array) -> Array:
         return np.array([totals[owners == name].sum() for name in names]) / (totals.sum() or np.nan)
 
-    years, values = _analogues(frame, index, year)
+    years, values = _analogues(features, index, year)
     root = xr.Dataset(
         {
             "selected": ("predictor", shares(selected), {"long_name": "share of all selections"}),
@@ -92,14 +98,14 @@ def explain(
         coords={"predictor": names},
     )
     groups = {"/": root}
-    for number, block in enumerate(frame.table.main_blocks()):
+    for number, block in enumerate(features.table.main_blocks()):
         if block.kind == "regional":
             continue
         windows = [
-            b.rows for b in frame.table.blocks if (b.name, b.kind) == (block.name, block.kind)
+            b.rows for b in features.table.blocks if (b.name, b.kind) == (block.name, block.kind)
         ]
         chosen = np.sum([selected[rows] for rows in windows], axis=0) / (selected.sum() or np.nan)
-        maps = _maps(frame, block, index) | {"selected": (chosen, "share of all selections")}
+        maps = _maps(features, block, index) | {"selected": (chosen, "share of all selections")}
         points = predictors[block.name].points
         group = variable_name(block.name)
         taken = group in groups or group in root.variables or group in root.dims
@@ -114,8 +120,10 @@ def explain(
     return xr.DataTree.from_dict(groups)
 
 
-def row_totals(rows: Array, pool_size: int, weights: Array | None = None) -> Array:
-    """How often, or with what weight, each row of the pool was kept; the last is for local rows."""
+def row_totals(rows: Array, before: Array, weights: Array | None = None) -> Array:
+    """The totals `before`, with how often, or with what weight, each row was kept added."""
     kept = rows >= 0
     chosen = None if weights is None else np.nan_to_num(weights[kept])
-    return np.bincount(rows[kept].clip(max=pool_size), chosen, pool_size + 1).astype(float)
+    totals = np.bincount(rows[kept], chosen, len(before)).astype(float)
+    totals[: len(before)] += before
+    return totals

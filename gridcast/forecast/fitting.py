@@ -1,123 +1,151 @@
-"""Fitting every model in one fold: first what the cells share, then each cell's own part.
+"""Fitting the models in one fold: first what the cells share, then each cell's own part.
 
-A fit reads outcomes only through a `Frame`'s training columns, which is what keeps held-out years
-out of it. Fits are flat dictionaries of plain arrays, so that they can be stored as they are.
+Models see outcomes only through `Cells`, which holds those of the training years alone.
 """
 
-from dataclasses import replace
+from dataclasses import dataclass
 
 import numpy as np
 
-from gridcast.conventions import Array
+from gridcast.conventions import Array, exact_shares
 from gridcast.folds import Fold, inner_folds
-from gridcast.forecast.calibration import Signals, calibrate
 from gridcast.forecast.cases import Cases
-from gridcast.forecast.classifiers import decisions, fit_classifiers, fit_raw
-from gridcast.forecast.frame import Arrays, Frame, fit_frame, named, part
-from gridcast.forecast.patterns import OPTIONS, pattern_coefficients
-from gridcast.forecast.problem import Problem
-from gridcast.forecast.regression import REGRESSIONS, trend_level
-from gridcast.forecast.scores import (
-    Scores,
-    departures,
-    fit_scaling,
-    local_anomalies,
-    outcomes,
-    period,
-    training_scores,
-)
-from gridcast.forecast.settings import Settings
+from gridcast.forecast.design import Design
+from gridcast.forecast.target import Target
+from gridcast.forecast.transform import Reference, chance, expected_index
+from gridcast.kernels.anomalies import apply_lines, fit_lines
+from gridcast.models.candidates import FEWEST_VALUES
+from gridcast.models.chain import Chain, States
+from gridcast.models.features import NEAR_YEARS, FeatureFit, Features, fit_features
+from gridcast.models.protocol import Cells, Normal
+from gridcast.models.regression import TREND
+from gridcast.models.settings import Settings
 
 
-def frame_of(problem: Problem, shared: Arrays) -> Frame:
-    return Frame(problem.table, part(shared, "frame"))
+@dataclass(frozen=True)
+class SharedFit:
+    """All that one fold pools over cells."""
+
+    features: FeatureFit
+    states: States
+    calibration: States
+    test: Array
+    """The years that it is to forecast."""
 
 
-def fit_shared(problem: Problem, fold: Fold, settings: Settings) -> Arrays:
+@dataclass(frozen=True)
+class CellFit:
+    """Some cells' own part of a fit. Every array's first axis is the cell."""
+
+    cell: Array
+    ladder: Array
+    reference: Reference
+    lines: Array
+    """The scaling of the cell's own predictors."""
+    states: States
+    normal: Array
+    """(cell, period, category): the forecast that knows no month of the season."""
+    normal_index: Array
+    ranks: Array
+    """(cell, scenario): how each near training year ranks by surprise, driest first.
+
+    A year's ranks are a map of which cells turned out dry together. Columns past the number of
+    years hold `NEAR_YEARS`, which no rank reaches.
+    """
+
+
+def _own_predictors(features: Features, cases: Cases) -> Array:
+    return np.concatenate([cases.recent, features.table.overhead(cases.lat, cases.lon)], axis=1)
+
+
+def _scaling(features: Features, cases: Cases) -> tuple[Reference, Array]:
+    own = _own_predictors(features, cases)[..., features.train]
+    return Reference.of(features, cases), fit_lines(own, features.fit.train, FEWEST_VALUES)
+
+
+def _about_mean(features: Features, scores: Array) -> Array:
+    """The training years' scores as anomalies, with zero where they are missing."""
+    years, near, anomalies = features.fit.train, features.fit.near, np.zeros(scores.shape)
+    # Far years teach the links to the predictors, but not today's climate: each side of the near
+    # years loses its own mean and trend.
+    for side in (years < near[0], years > near[-1]):
+        if side.sum() >= FEWEST_VALUES:
+            lines = fit_lines(scores[:, side], years[side], FEWEST_VALUES)
+            lines[:, 2] = lines[:, 2] > 0
+            anomalies[:, side] = apply_lines(scores[:, side], years[side], lines)
+    own = scores[:, np.isin(years, near)]
+    mean = np.nansum(own, axis=1) / np.isfinite(own).sum(axis=1).clip(min=1)
+    anomalies[:, np.isin(years, near)] = np.nan_to_num(own - mean[:, None])
+    return anomalies
+
+
+def as_cells(
+    features: Features,
+    cases: Cases,
+    reference: Reference,
+    lines: Array,
+    weight: Array | None = None,
+) -> Cells:
+    """What models are shown of some cases."""
+    scores = reference.scores(cases, features.train)
+    local = apply_lines(_own_predictors(features, cases), cases.years, lines)
+    weight = np.ones(len(scores)) if weight is None else weight
+    return Cells(
+        features=features,
+        scores=_about_mean(features, scores),
+        present=np.isfinite(scores),
+        local=local,
+        overhead=local.shape[1] - cases.recent.shape[1],
+        lat=cases.lat,
+        lon=cases.lon,
+        weight=weight / weight.sum(),
+        index=cases.index[:, features.covered],
+        anchored=cases.standard,
+    )
+
+
+def fit_shared(design: Design, fold: Fold, settings: Settings) -> SharedFit:
     """Learn all that is pooled over cells, calibration included, from a fold's training years."""
-    frame, shared = _pool(problem, fold, settings)
-    sample, inner_settings = problem.sample, replace(settings, raw=False)
-    forecasts, outcome = [], []
-    for inner in inner_folds(np.array(fold.train), frame.fitted["covered"]):
-        inner_frame, inner_shared = _pool(problem, inner, inner_settings)
-        state = fit_cells(inner_frame, sample, inner_shared, inner_settings)
-        columns = inner_frame.columns(inner.test)
-        forecasts.append(signals(inner_frame, sample, inner_shared, state, columns, settings))
-        scaling, periods = part(state, "scaling"), period(np.array(inner.test), shared["reference"])
-        outcome.append(departures(outcomes(sample, scaling, columns), scaling, periods))
-    calibration = calibrate(Signals.joined(forecasts), np.hstack(outcome), problem.weight)
-    return shared | named("calibration", calibration)
+    chain, sample = settings.chain, design.sample
+
+    def pooled(fold: Fold) -> tuple[Cells, Reference, States]:
+        features = fit_features(design.table, fold, design.calibration, settings.needs_joint)
+        reference, lines = _scaling(features, sample)
+        cells = as_cells(features, sample, reference, lines, design.weight)
+        return cells, reference, chain.fit_shared(cells)
+
+    whole, _, states = pooled(fold)
+    outputs, outcomes = [], []
+    for inner in inner_folds(np.array(fold.train), whole.features.fit.covered):
+        cells, reference, shared = pooled(inner)
+        columns = cells.features.columns(inner.test)
+        outputs.append(chain.predict(cells, shared, chain.fit_cells(cells, shared), columns))
+        outcomes.append(reference.outcomes(sample, columns, cells.features.periods[columns]))
+    calibration = chain.calibrate(outputs, np.hstack(outcomes), design.weight)
+    return SharedFit(whole.features.fit, states, calibration, np.array(fold.test))
 
 
-def _pool(problem: Problem, fold: Fold, settings: Settings) -> tuple[Frame, Arrays]:
-    frame = Frame(problem.table, fit_frame(problem.table, fold, bool(settings.pattern_models)))
-    scaling = fit_scaling(frame, problem.sample, np.array(problem.calibration))
-    scores = training_scores(frame, problem.sample, scaling, problem.weight)
-    shared = named("frame", frame.fitted) | {"reference": np.array(problem.calibration)}
-    for name, regression in REGRESSIONS.items():
-        shared |= named(name, regression.pool(frame, scores))
-    residual = np.nan_to_num(_about_trend(frame, scores, shared))
-    for name in settings.pattern_models:
-        shared[f"{name}.options"] = OPTIONS[name](frame, residual, scores.weight)
-    return frame, shared
+def shown_chain(target: Target, settings: Settings) -> Chain:
+    """The calibrated models, and any raw classifiers."""
+    return Chain.of([*settings.chain.models, *settings.raw_classifiers(target.categories)])
 
 
-def _about_trend(frame: Frame, scores: Scores, shared: Arrays) -> Array:
-    """Departures from the trend (cell, covered year), with NaN where a season is missing."""
-    trend, pooled = REGRESSIONS["trend"], part(shared, "trend")
-    fitted = trend.predict(frame, scores.local, pooled, trend.fit(frame, scores, pooled))
-    covered = np.searchsorted(frame.train, frame.covered)
-    residual = scores.anomalies[:, covered] - fitted[:, frame.covered]
-    return np.where(scores.present[:, covered], residual, np.nan)
+def fit_cells(
+    features: Features, cases: Cases, shared: SharedFit, target: Target, settings: Settings
+) -> CellFit:
+    reference, lines = _scaling(features, cases)
+    cells = as_cells(features, cases, reference, lines)
+    states = shown_chain(target, settings).fit_cells(cells, shared.states)
 
+    near = features.near
+    trend = TREND.predict(cells, shared.states[TREND.name], states[TREND.name], near)["mean"]
+    surprise = reference.outcomes(cases, near, features.periods[near]) - trend
+    ranks = np.full((len(surprise), NEAR_YEARS), NEAR_YEARS, np.uint8)
+    ranks[:, : len(near)] = np.nan_to_num(surprise).argsort(kind="stable").argsort()
 
-def fit_cells(frame: Frame, cases: Cases, shared: Arrays, settings: Settings) -> Arrays:
-    """Each cell's own part of every model, as arrays whose first axis is the cell."""
-    scaling = fit_scaling(frame, cases, shared["reference"])
-    scores = training_scores(frame, cases, scaling, np.ones(len(cases.cell)))
-    state = named("scaling", scaling)
-    first, last = shared["reference"]
-    reference = np.arange(first, last + 1) if cases.standard else frame.fitted["near"]
-    # The scores have unit variance over these years, so the fit explains a share of that.
-    defining = frame.near[np.isin(frame.fitted["near"], reference)]
-    defining = defining if 2 * len(defining) >= len(reference) else frame.near
-    for name, regression in REGRESSIONS.items():
-        coefficients = regression.fit(frame, scores, part(shared, name))
-        fitted = regression.predict(frame, scores.local, part(shared, name), coefficients)
-        state[f"{name}.coefficients"] = coefficients
-        state[f"{name}.variance"] = 1 - fitted[:, defining].var(axis=1)
-        state[f"{name}.level"] = np.zeros((len(coefficients), 2))
-        if regression.trend and cases.standard:
-            # Calibration years average zero, so among them a trend counts from their middle.
-            state[f"{name}.level"][:, :1] = -trend_level(frame, coefficients, reference)
-    residual = _about_trend(frame, scores, shared)
-    if settings.pattern_models:
-        state["patterns"] = pattern_coefficients(frame, np.nan_to_num(residual))
-    if settings.learners:
-        state |= named("learners", fit_classifiers(frame, scores.local, residual, settings))
-    if settings.learners and settings.raw:
-        state |= named("raw", fit_raw(frame, scores.local, cases.index[:, frame.covered], settings))
-    return state
-
-
-def signals(
-    frame: Frame, cases: Cases, shared: Arrays, state: Arrays, columns: Array, settings: Settings
-) -> Signals:
-    """The uncalibrated outputs for the years in `columns`."""
-    local = local_anomalies(frame, cases, part(state, "scaling"))
-    every_year, periods = np.ones(len(columns)), period(cases.years[columns], shared["reference"])
-    means, variances, decided = {}, {}, {}
-    for name, regression in REGRESSIONS.items():
-        own = part(state, name)
-        fitted = regression.predict(frame, local, part(shared, name), own["coefficients"])
-        means[name] = fitted[:, columns] + own["level"][:, periods]
-        variances[name] = np.outer(own["variance"], every_year)
-    if settings.learners:
-        own = part(state, "learners")
-        decided = decisions(frame, local, own, columns, settings)
-        decided["strength"] = np.outer(own["strength"], every_year)
-    options = {
-        name: state["patterns"] @ (shared[f"{name}.options"] @ frame.joint[:, columns])
-        for name in settings.pattern_models
-    }
-    return Signals(means, variances, decided, options)
+    unseen = Reference.of(features, cases.unseen) if cases.begun else reference
+    cuts = unseen.cuts(cases.unseen, target.levels, np.zeros(2, int), np.arange(2))
+    standard = Normal(np.zeros(cuts.shape[:2]), np.ones(cuts.shape[:2]))
+    normal = exact_shares(chance(cuts, target.levels, target.categories.limits, standard))
+    normal_index = expected_index(cuts, target.levels, standard)
+    return CellFit(cases.cell, cases.ladder, reference, lines, states, normal, normal_index, ranks)

@@ -1,7 +1,9 @@
-"""Fitting, storing and using the models of one season and lead from Python."""
+"""Hindcasts and forecasts from Python."""
 
 import os
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import reduce
 from pathlib import Path
 from typing import Any, Self
 
@@ -9,61 +11,142 @@ import dask
 import numpy as np
 import xarray as xr
 
-from gridcast.conventions import month_label, month_numbers, parse_month
-from gridcast.errors import GridcastError
-from gridcast.forecast import question
-from gridcast.forecast.cases import Cases
-from gridcast.forecast.fitting import fit_shared
-from gridcast.forecast.frame import Arrays
-from gridcast.forecast.layout import FORECAST_DIMS, labels, yes_or_no
-from gridcast.forecast.model import (
-    Model,
-    final_cells,
-    forecast_cells,
-    joined,
-    own_part,
-    read_models,
-    remembered,
-    write_models,
+from gridcast.conventions import (
+    Array,
+    month_label,
+    month_numbers,
+    parse_month,
+    space_dims,
+    yes_or_no,
 )
-from gridcast.forecast.predictors import as_fitted, as_published, check_reach, how_read, run_ages
-from gridcast.forecast.problem import Problem
-from gridcast.forecast.settings import Settings
-from gridcast.forecast.target import season_years
-from gridcast.forecast.tiled import Tiled
-from gridcast.grid.tasks import task
-from gridcast.grid.tiles import space_coordinates
-from gridcast.indices.flags import Flag
+from gridcast.errors import GridcastError
+from gridcast.folds import Scheme
+from gridcast.forecast import question
+from gridcast.forecast.engine import Engine
+from gridcast.forecast.predictors import (
+    Predictor,
+    as_fitted,
+    as_published,
+    check_reach,
+    how_read,
+    run_ages,
+)
+from gridcast.forecast.storage import Fit, open_fits, read_fit, write_fits
+from gridcast.forecast.target import Target, season_years
+from gridcast.grid.region import Region
+from gridcast.grid.tiles import blank_map, space_coordinates, with_places
+from gridcast.indices.definitions import Index
 from gridcast.io.atomic import atomic
-from gridcast.seasons import Season
+from gridcast.seasons import DEFAULT_SEASONS, Season, SeasonLead
+
+
+def _engine(
+    data: xr.Dataset,
+    predictors: Mapping[str, Predictor],
+    target: Target,
+    options: question.Options,
+    runs: Mapping[SeasonLead, Array],
+) -> Engine:
+    placed = with_places(data, "series")
+    return Engine(placed, predictors, target, options.settings, options.region(placed), runs)
+
+
+def _finished(result: xr.Dataset, data: xr.Dataset, engine: Engine, **attrs: Any) -> xr.Dataset:
+    """The result with its labels, on the data's own axes, and lazy only if an input is."""
+    attrs |= engine.target.categories.attrs | {"raw": yes_or_no(engine.settings.raw)}
+    if not space_dims(data):
+        result = result.squeeze("place", drop=True)
+    inputs = (data, *(one.values for one in engine.predictors.values()))
+    result = result.assign_attrs(attrs)
+    return result if any(map(dask.is_dask_collection, inputs)) else result.compute()
+
+
+def hindcast(
+    observations: question.Observations,
+    predictors: question.Predictors = None,
+    *,
+    seasons: Iterable[Season | str] | Season | str = DEFAULT_SEASONS,
+    leads: Iterable[int] | int = (6, 3),
+    scheme: str = "blocks",
+    years: tuple[int, int] | None = None,
+    block: int = 5,
+    gap: int = 1,
+    train: tuple[int, int] | None = None,
+    confirmed: question.Months = (),
+    **options: Any,
+) -> xr.Dataset:
+    """Forecasts of past years, each made without that year's block or the gap around it.
+
+    `observations` is precipitation, or a Dataset with `precipitation` and what PET needs, or one
+    with a ready-made `index`. `predictors` maps names to monthly DataArrays or `Predictor`s.
+    `options` are those of `Forecaster`, and `confirmed` is as in its `fit`. Scaling, screening,
+    selection, calibration and the blend's weights are all learned again in every fold.
+
+    The result is laid out like hindcast.nc, for `verify`. It is lazy if an input is. Years that the
+    scheme cannot score are NaN.
+
+    Example:
+        >>> past = gridcast.hindcast(rain, {"nino34": nino34}, seasons="rabi", leads=6)
+        >>> gridcast.skill_table(gridcast.verify(past))
+    """
+    chosen, held_out = question.Options.of(options), Scheme(scheme, block, gap, years, train)
+    screen = question.screen_for(
+        confirmed, years[1] * 12 + 11 if years and scheme == "forward" else None
+    )
+    data = question.as_observations(observations, screen, chosen.index)
+    outside = question.as_predictors(predictors, screen)
+    asked, leads = (
+        question.each(seasons, question.as_season),
+        question.each(leads, question.as_lead),
+    )
+    runs = {SeasonLead(one, lead): season_years(data, one) for one in asked for lead in leads}
+    check_reach(outside, list(runs))
+    engine = _engine(data, outside, chosen.target(data), chosen, runs)
+    tiles = engine.hindcast(held_out, {run: record[-1] for run, record in runs.items()})
+
+    def of_run(run: SeasonLead) -> xr.Dataset:
+        first, last = years or (-np.inf, np.inf)
+        return engine.hindcast_array(
+            run, tiles[run], runs[run][(runs[run] >= first) & (runs[run] <= last)]
+        )
+
+    def of_season(season: Season) -> xr.Dataset:
+        by_lead = xr.concat([of_run(SeasonLead(season, lead)) for lead in leads], "lead", "all")
+        common = by_lead[["scored", "weight"]].isel(lead=0)
+        observed = reduce(xr.DataArray.fillna, by_lead["observed"])
+        return by_lead.assign(common).assign(observed=observed).expand_dims(season=[season.name])
+
+    result = xr.concat(map(of_season, asked), "season", join="outer").assign_coords(lead=leads)
+    facts = {"index": engine.target.index.name, "scheme": scheme, "block": block, "gap": gap}
+    result = result.transpose("model", "season", "lead", "year", "category", ...)
+    return _finished(result, data, engine, **facts, synthetic=data.attrs.get("synthetic", "no"))
 
 
 class Forecaster:
     """Every model of one season and lead: the baselines, the classifiers and their blend.
 
-    `index` is "spei", "spi", "edi" or "spti"; by default SPEI where the observations allow it.
-    `calibration` defaults to the whole record. `settings` are `models`, `method`, `candidates`,
-    `keep`, `c`, `kernel`, `raw`, `thresholds` and `categories`, as in a study file.
+    The options are those of a study file:
+
+    - The index: `index` ("spei", "spi", "edi", "spti" or an `Index`; by default SPEI where the
+      observations allow it), `calibration` (by default the whole record), `distribution`, `pet`,
+      `categories` and `thresholds`.
+    - The region: `boundary`, `weights` (a DataArray on the cells) and `keep_doubtful_cells`.
+    - The models: `models`, `method`, `candidates`, `keep`, `c`, `kernel` and `raw`.
+
+    Example:
+        >>> forecaster = gridcast.Forecaster("rabi", lead=6).fit(rain, {"sst": sst})
+        >>> forecaster.predict(rain, {"sst": sst})["probability"].sel(model="blend")
     """
 
-    def __init__(
-        self,
-        season: Season | str = "rabi",
-        lead: int = 6,
-        *,
-        index: str | None = None,
-        calibration: tuple[int, int] | None = None,
-        **settings: Any,
-    ) -> None:
+    def __init__(self, season: Season | str = "rabi", lead: int = 6, **options: Any) -> None:
         self.season, self.lead = question.as_season(season), question.as_lead(lead)
-        self.index, self.calibration = index, calibration
-        self.settings = question.as_settings(settings)
-        self._model: Model | None = None
+        self.options = question.Options.of(options)
+        self._fit: Fit | None = None
         self._header = xr.Dataset()
 
     def __repr__(self) -> str:
-        state = f"fitted to {self._model.last_year}" if self._model else "not fitted"
-        return f"<Forecaster {self.season.name} at lead {self.lead}, {state}>"
+        state = f"fitted to {self._fit.last_year}" if self._fit else "not fitted"
+        return f"<Forecaster {SeasonLead(self.season, self.lead)}, {state}>"
 
     def fit(
         self,
@@ -79,27 +162,24 @@ class Forecaster:
         one with a ready-made `index`. `predictors` maps names to DataArrays or `Predictor`s.
         A month that cannot be weather is an error unless it is `confirmed`, such as ["2022-08"].
         """
-        screen = question.screen_for(confirmed)
-        data, settings = question.as_observations(observations, screen), self.settings
-        target = question.as_target(data, self.index, self.calibration)
+        screen, run = question.screen_for(confirmed), SeasonLead(self.season, self.lead)
+        data = question.as_observations(observations, screen, self.options.index)
         last = parse_month(issue) if issue else int(month_numbers(data["time"]).max())
         outside = question.as_predictors(predictors, replace(screen, until=last))
-        years = season_years(data, self.season)
         read = how_read(outside)
         if (issued := self.season.issue(self.season.upcoming(last)[0], self.lead)) <= last:
             outside = as_published(outside, issued)
-        check_reach(outside, [(self.season, self.lead)])
-        run = Tiled(data, outside, target, (self.season, self.lead), years, settings.levels)
-        problem = run.problem()
-        shared = task(_fit_final, problem, last, settings)
-        parts = [task(_fit_tile, problem, cases, shared, settings) for cases in run.cases]
-        shared, parts = dask.compute(shared, parts)
-        cells = joined(part for part in parts if part)
-        facts = {"predictors": read, "run_ages": run_ages(outside, *run.run)}
-        self._model = Model(*run.run, target, settings, shared, cells, facts)
-        self._header = space_coordinates(data)
-        self._header.attrs["synthetic"] = data.attrs.get("synthetic", "no")
-        self._header.attrs["confirmed"] = " ".join(map(month_label, sorted(screen.confirmed)))
+        check_reach(outside, [run])
+        target, years = self.options.target(data), season_years(data, self.season)
+        pooled, tiles = _engine(data, outside, target, self.options, {run: years}).fit(last)
+        shared, parts = dask.compute(pooled[run], tiles[run])
+        labels = {"predictors": read, "run_ages": run_ages(outside, *run)}
+        fit = Fit(run, target, self.options.settings, shared.get(), labels)
+        self._fit = fit.with_cells(part.get() for part in parts if part)
+        self._header = space_coordinates(data).assign_attrs(
+            synthetic=data.attrs.get("synthetic", "no"),
+            confirmed=" ".join(map(month_label, sorted(screen.confirmed))),
+        )
         return self
 
     def predict(
@@ -114,58 +194,44 @@ class Forecaster:
 
         Pass the whole record, as for `fit`, up to the issue month; later months are ignored.
         The result has `probability` (model, category), `expected` (model), the blend's `quantiles`
-        and `below` (threshold), and `flags`. It is lazy if an input is. `confirmed` adds to the
-        months that were confirmed for the fit.
+        and `below` (threshold), the `normal` chances, and `flags`. It is lazy if an input is.
+        `confirmed` adds to the months that were confirmed for the fit.
         """
-        issued = question.newest_issue(observations, self.season, self.lead, year)
+        fit, issued = (
+            self._fitted(),
+            question.newest_issue(observations, self.season, self.lead, year),
+        )
         screen = question.screen_for(confirmed, issued, self._header.attrs.get("confirmed", ""))
-        model, data = self._fitted(), question.as_observations(observations, screen)
+        data = question.as_observations(observations, screen, fit.target.index)
         outside = question.as_predictors(predictors, screen)
         years = season_years(data, self.season, ahead=self.lead)
         year = int(years[-1]) if year is None else year
         self._check(data, how_read(outside), year, int(years[-1]))
-        outside = as_fitted(outside, model.labels.get("run_ages"), self.season, self.lead)
-        years = np.arange(min(years[0], model.shared["frame.train"][0]), year + 1)
-        run = Tiled(
-            data, outside, model.target, (self.season, self.lead), years, self.settings.levels
+        outside = as_fitted(outside, fit.labels.get("run_ages"), *fit.run)
+        years = np.arange(min(years[0], fit.pooled.shared.features.train[0]), year + 1)
+        placed = with_places(data, "series")
+        region = Region.of(blank_map(placed))
+        engine = Engine(placed, outside, fit.target, fit.settings, region, {fit.run: years})
+        result = engine.forecast_array(fit.run, engine.forecast(fit, year))
+        result = _finished(
+            result,
+            data,
+            engine,
+            season=self.season.name,
+            year=year,
+            lead=self.lead,
+            issue=month_label(issued),
+            synthetic=self._header.attrs.get("synthetic", "no"),
         )
-        problem, cells = run.problem(model.shared["sample.cell"]), model.cells
-        assert isinstance(cells, xr.Dataset)
-        parts = [
-            task(
-                _predict_tile,
-                problem,
-                cases,
-                replace(model, cells=own_part(cells, tile.cells)),
-                year,
-            )
-            for tile, cases in zip(run.tiling.tiles, run.cases, strict=True)
-        ]
-        names = labels(self.settings)
-        found = {
-            name: run.gathered(parts, name, {dim: len(names[dim]) for dim in dims})
-            for name, dims in FORECAST_DIMS.items()
-            if all(len(names[dim]) for dim in dims)
-        }
-        result = xr.Dataset(found | {"flags": run.gathered(parts, "flags", {}, int(Flag.NO_DATA))})
-        attrs = self.settings.categories.attrs | {
-            "season": self.season.name,
-            "year": year,
-            "lead": self.lead,
-            "issue": month_label(self.season.issue(year, self.lead)),
-            "raw": yes_or_no(self.settings.raw),
-            "synthetic": self._header.attrs.get("synthetic", "no"),
-        }
         for variable in result.data_vars.values():
-            variable.attrs |= attrs
-        coords = {dim: values for dim, values in names.items() if dim in result.dims}
-        return run.finished(result.assign_coords(coords).assign_attrs(attrs))
+            variable.attrs |= result.attrs
+        return result
 
     def _check(self, data: xr.Dataset, predictors: dict[str, Any], year: int, latest: int) -> None:
-        model, name = self._fitted(), self.season.name
-        if year <= model.last_year:
+        fit, name = self._fitted(), self.season.name
+        if year <= fit.last_year:
             raise GridcastError(
-                f"The model has learned from seasons up to {name} {model.last_year}, so it cannot "
+                f"The model has learned from seasons up to {name} {fit.last_year}, so it cannot "
                 f"forecast {name} {year}. Fit with an earlier `issue`, or use gridcast.hindcast."
             )
         if year > latest:
@@ -173,13 +239,14 @@ class Forecaster:
                 f"{name} {year} at lead {self.lead} needs observations up to "
                 f"{month_label(self.season.issue(year, self.lead))}. Update them."
             )
-        if predictors != model.labels["predictors"]:
+        if predictors != fit.labels["predictors"]:
             raise GridcastError(
-                f"The model was fitted to the predictors {model.labels['predictors']}, "
+                f"The model was fitted to the predictors {fit.labels['predictors']}, "
                 f"not {predictors}. Pass those, or fit again."
             )
         for dim, own in self._header.indexes.items():
-            if dim not in data.indexes or not own.equals(data.indexes[dim]):
+            is_lone = len(own) == 1 and not space_dims(data)
+            if not is_lone and (dim not in data.indexes or not own.equals(data.indexes[dim])):
                 raise GridcastError(
                     f"The observations' {dim} differs from the model's. Use the same cells, in the "
                     "same order, or fit again."
@@ -187,49 +254,42 @@ class Forecaster:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the fitted models as plain arrays in a NetCDF file."""
+        fit = self._fitted()
+        cells: Any = fit.cell_fit()
         with atomic(Path(path)) as partial:
-            write_models(partial, self._header, [self._fitted()])
+            write_fits(partial, self._header, [(fit, [cells])])
 
     @classmethod
     def load(
-        cls, path: str | os.PathLike[str], season: str | None = None, lead: int | None = None
+        cls,
+        path: str | os.PathLike[str],
+        season: str | None = None,
+        lead: int | None = None,
+        *,
+        models: Sequence[Any] = (),
+        index: Index | None = None,
     ) -> Self:
-        """Read what `save` wrote, or one season and lead of a study's model.nc."""
-        tree, models = read_models(Path(path))
+        """Read what `save` wrote, or one season and lead of a study's model.nc.
+
+        A file holds no code, so any `models` or `index` of your own are given again.
+        """
+        tree, groups = open_fits(Path(path))
         with tree:
             fitting = [
-                m for m in models if season in (None, m.season.name) and lead in (None, m.lead)
+                r for r in groups if season in (None, r.season.name) and lead in (None, r.lead)
             ]
             if len(fitting) != 1:
-                held = ", ".join(f"{model.season.name} at lead {model.lead}" for model in models)
+                held = ", ".join(map(str, groups))
                 raise GridcastError(f"{path} holds {held}. Choose one with `season` and `lead`.")
-            (model,) = fitting
-            assert isinstance(model.cells, xr.Dataset)
-            model.cells.load()
+            fit = read_fit(groups[fitting[0]], models, index)
+            fit.cells.load()
             header = tree.to_dataset().load()
-        forecaster = cls(model.season, model.lead, index=model.target.index)
-        forecaster.calibration, forecaster.settings = model.target.calibration, model.settings
-        forecaster._model, forecaster._header = model, header
+        forecaster = cls(*fit.run)
+        forecaster.options = question.Options.like(fit.target, fit.settings)
+        forecaster._fit, forecaster._header = fit, header
         return forecaster
 
-    def _fitted(self) -> Model:
-        if self._model is None:
+    def _fitted(self) -> Fit:
+        if self._fit is None:
             raise GridcastError("This Forecaster has not been fitted. Call fit or load first.")
-        return self._model
-
-
-def _fit_final(problem: Problem, issue: int, settings: Settings) -> Arrays:
-    return remembered(problem, fit_shared(problem, problem.final_fold(issue), settings))
-
-
-def _fit_tile(problem: Problem, cases: Cases, shared: Arrays, settings: Settings) -> Arrays:
-    return final_cells(problem, cases, shared, settings) if len(cases.cell) else {}
-
-
-def _predict_tile(problem: Problem, cases: Cases, model: Model, year: int) -> Arrays:
-    assert isinstance(model.cells, xr.Dataset)
-    if not model.cells.sizes["cell"]:
-        return {}
-    cases = cases.take(np.isin(cases.cell, model.cells["cell"]))
-    found = forecast_cells(problem, cases, model.shared, model.cells, year, model.settings)
-    return found | {"cell": cases.cell, "flags": cases.flag}
+        return self._fit

@@ -4,13 +4,14 @@ import logging
 import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import xarray as xr
 
 from gridcast.conventions import MONTH_NAMES, Array, month_in_words, month_numbers
 from gridcast.errors import GridcastError
+from gridcast.models.candidates import FEWEST_VALUES, Block, Candidates, Kind
 from gridcast.seasons import Season
 
 log = logging.getLogger(__name__)
@@ -18,12 +19,9 @@ log = logging.getLogger(__name__)
 MOST_POINTS = 1200
 """A field is averaged into boxes until one level or model has no more points than this."""
 MOST_CANDIDATES = 200_000
-FEWEST_VALUES = 12
-"""A predictor with fewer values in the training years is ignored."""
 MONTHS_LATE = 2
 """How far a predictor may run behind its stated delay before it counts as having ended."""
 
-Kind = Literal["series", "field", "dynamical", "regional"]
 _TIME_DIMS = ("time", "issue", "lead")
 
 
@@ -45,6 +43,11 @@ class Predictor:
     patterns: int | None = None
 
     def __post_init__(self) -> None:
+        if not isinstance(self.values, xr.DataArray):
+            raise GridcastError(
+                f"A predictor must be an xarray DataArray, not {type(self.values).__name__}. "
+                "Open it with gridcast.open_data."
+            )
         if "time" not in self.values.dims and not self.is_dynamical:
             raise GridcastError(
                 f"A predictor needs a time axis, or issue and lead axes; '{self.values.name}' has "
@@ -107,81 +110,6 @@ class Predictor:
         order = [dim for dim in ("lat", "lon", *_TIME_DIMS) if dim in values.dims]
         values = values.transpose(*{"model"} & {*values.dims}, ..., *order).astype(np.float32)
         return replace(self, values=values.assign_attrs(attrs))
-
-
-@dataclass(frozen=True)
-class Block:
-    """The rows of a table that come from one predictor and window."""
-
-    name: str
-    kind: Kind
-    window: int
-    rows: slice
-    patterns: int | None = None
-    models: int = 1
-    """The rows are those of this many models, one model after another."""
-
-
-@dataclass(frozen=True)
-class Candidates:
-    """What is known, by each year's issue month, of every candidate: `values` (candidate, year)."""
-
-    years: Array
-    values: Array
-    lat: Array
-    lon: Array
-    blocks: tuple[Block, ...] = ()
-
-    def extended(self, block: Block, values: Array, lat: Array, lon: Array) -> "Candidates":
-        """The table with one more block."""
-        start = len(self.values)
-        return Candidates(
-            self.years,
-            np.concatenate([self.values, values], dtype=np.float32),
-            np.concatenate([self.lat, lat]),
-            np.concatenate([self.lon, lon]),
-            (*self.blocks, replace(block, rows=slice(start, start + len(values)))),
-        )
-
-    def main_blocks(self) -> list[Block]:
-        """Each predictor's block whose window is nearest to three months."""
-        main: dict[tuple[str, Kind], Block] = {}
-        for block in self.blocks:
-            other = main.setdefault((block.name, block.kind), block)
-            if abs(block.window - 3) < abs(other.window - 3):
-                main[block.name, block.kind] = block
-        return list(main.values())
-
-    def presence(self) -> dict[str, Array]:
-        """For each outside predictor, whether each year has any value."""
-        return {
-            block.name: np.isfinite(self.values[block.rows]).sum(axis=0) > 0
-            for block in self.main_blocks()
-            if block.kind != "regional"
-        }
-
-    def covered(self, years: Array, fewest: int) -> Array:
-        """Those of `years` in which most predictors have values; all, if too few of them do."""
-        columns = np.searchsorted(self.years, years)
-        present = [row[columns] for row in self.presence().values() if row[columns].sum() >= fewest]
-        most = 2 * np.sum(present, axis=0) > len(present) if present else np.ones(len(years), bool)
-        return years[most] if most.sum() >= fewest else years
-
-    def overhead(self, lat: Array, lon: Array) -> Array:
-        """Each dynamical model (cell, model, year) at the point over each cell, if any."""
-        found = [np.zeros((len(lat), 0, len(self.years)), np.float32)]
-        for block in self.blocks:
-            there_lat, there_lon = (
-                axis[block.rows].reshape(block.models, -1)[0] for axis in (self.lat, self.lon)
-            )
-            if block.kind == "dynamical" and len(np.unique(there_lat)) > 1:
-                east = (lon[:, None] - there_lon + 180) % 360 - 180
-                distance = np.nan_to_num(np.hypot(lat[:, None] - there_lat, east), nan=np.inf)
-                inside = distance.min(axis=1) <= 2 * np.diff(np.unique(there_lat)).max()
-                models = self.values[block.rows].reshape(block.models, len(there_lat), -1)
-                nearest = models[:, distance.argmin(axis=1)].swapaxes(0, 1)
-                found.append(np.where(inside[:, None, None], nearest, np.nan))
-        return np.concatenate(found, axis=1)
 
 
 def window_sums(values: Array, months: Array, ends: Array, weights: Array) -> Array:
@@ -277,7 +205,7 @@ def candidate_table(
         lat, lon = (coordinate_by_point(points, axis) for axis in ("lat", "lon"))
         if predictor.is_dynamical:
             models = points.sizes.get("model", 1)
-            block = Block(name, "dynamical", 0, slice(0), predictor.patterns, models)
+            block = Block(name, "dynamical", 0, predictor.patterns, models)
             table = table.extended(block, _dynamical(predictor, season, lead, years), lat, lon)
             continue
         months = month_numbers(predictor.values["time"])
@@ -294,7 +222,7 @@ def candidate_table(
         kind: Kind = "series" if points.size == 1 else "field"
         for window in sorted(set(windows)):
             means = window_sums(values, months, ends, np.full(window, 1 / window))
-            block = Block(name, kind, window, slice(0), predictor.patterns)
+            block = Block(name, kind, window, predictor.patterns)
             table = table.extended(block, means, lat, lon)
     return table
 

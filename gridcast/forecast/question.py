@@ -1,23 +1,28 @@
 """Reading what a caller of the Python interface asks for."""
 
-from collections.abc import Mapping
-from dataclasses import replace
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field, fields, replace
+from typing import Any, Self, TypeVar
 
+import numpy as np
 import xarray as xr
 
-from gridcast.conventions import month_numbers
+from gridcast.conventions import FEWEST_YEARS, Categories
 from gridcast.errors import GridcastError, suggest
 from gridcast.forecast.predictors import Predictor, reduced_predictors
-from gridcast.forecast.settings import Settings
-from gridcast.forecast.target import READY_MADE, Target
-from gridcast.indices.definitions import index_named
+from gridcast.forecast.target import Target
+from gridcast.grid.region import Region
+from gridcast.grid.shapes import Boundary, load_boundary
+from gridcast.grid.tiles import blank_map
+from gridcast.indices.definitions import READY_MADE, Index, default_index, index_named
 from gridcast.indices.inputs import QUANTITIES, gather_dataset
-from gridcast.indices.record import months_of
+from gridcast.indices.record import Record, months_of
 from gridcast.io.screening import convert_units
+from gridcast.models.settings import KNOWN_MODELS, Settings
 from gridcast.plausibility.screen import Months, Screen, month_set, quantity_of
 from gridcast.seasons import DEFAULT_SEASONS, LONGEST_LEAD, Season
 
+T = TypeVar("T")
 Observations = xr.Dataset | xr.DataArray
 Predictors = Mapping[str, Predictor | xr.DataArray] | xr.Dataset | None
 
@@ -28,9 +33,9 @@ def as_season(season: Season | str) -> Season:
     if isinstance(season, Season):
         return season
     known = {one.name: one for one in DEFAULT_SEASONS}
-    if season.lower() not in known:
+    if str(season).lower() not in known:
         raise GridcastError(
-            f"'{season}' is not a default season. {suggest(season, known)} "
+            f"'{season}' is not a default season. {suggest(str(season), known)} "
             "For another, pass gridcast.Season.between('monsoon', 'jun', 'sep')."
         )
     return known[season.lower()]
@@ -42,44 +47,120 @@ def as_lead(lead: int) -> int:
     return int(lead)
 
 
-def as_settings(options: Mapping[str, Any]) -> Settings:
-    known = Settings.__dataclass_fields__
-    if unknown := sorted(options.keys() - known.keys()):
-        raise GridcastError(f"'{unknown[0]}' is not a setting. {suggest(unknown[0], known)}")
-    fields = dict(options)
-    for name in ("models", "thresholds"):
-        if name in fields:
-            several = not isinstance(fields[name], str | int | float)
-            fields[name] = tuple(fields[name]) if several else (fields[name],)
-    return Settings(**fields)
+def each(values: Any, read: Callable[[Any], T]) -> list[T]:
+    """One value or several, each read once."""
+    several = isinstance(values, Iterable) and not isinstance(values, str)
+    if not (found := list(dict.fromkeys(map(read, values if several else [values])))):
+        raise GridcastError("A list of seasons or leads is empty. Give at least one.")
+    return found
 
 
-def as_observations(observations: Observations, screen: Screen = _EVERY_MONTH) -> xr.Dataset:
+@dataclass(frozen=True)
+class Options:
+    """The keyword arguments that `hindcast` and `Forecaster` share."""
+
+    settings: Settings
+    index: Index | None = None
+    calibration: tuple[int, int] | None = None
+    distribution: str | None = None
+    pet: str | None = None
+    categories: Categories = field(default_factory=Categories)
+    thresholds: tuple[float, ...] = ()
+    boundary: Boundary | None = None
+    weights: xr.DataArray | None = None
+    keep_doubtful_cells: bool = False
+
+    @classmethod
+    def of(cls, given: Mapping[str, Any]) -> Self:
+        own, models = ([one.name for one in fields(kind)] for kind in (cls, Settings))
+        known = [*own[1:], *models]
+        if unknown := sorted(given.keys() - known):
+            raise GridcastError(f"'{unknown[0]}' is not a setting. {suggest(unknown[0], known)}")
+        readers: dict[str, Callable[[Any], Any]] = {
+            "index": lambda one: one if isinstance(one, Index) else index_named(one),
+            "boundary": lambda one: one if isinstance(one, Boundary) else load_boundary(one),
+            "thresholds": _thresholds,
+            "categories": lambda one: (
+                Categories.from_limits(one) if isinstance(one, Mapping) else one
+            ),
+            "models": as_models,
+        }
+        read = {
+            name: readers[name](value) if name in readers else value
+            for name, value in given.items()
+            if value is not None
+        }
+        settings = Settings(**{name: read.pop(name) for name in models if name in read})
+        return cls(settings, **read)
+
+    @classmethod
+    def like(cls, target: Target, settings: Settings) -> Self:
+        shared = (one.name for one in fields(Target) if one.name != "seasonal_totals")
+        return cls(settings, **{name: getattr(target, name) for name in shared})
+
+    def target(self, observations: xr.Dataset) -> Target:
+        """By default SPEI where the observations allow it, calibrated on the whole record."""
+        index = default_index(observations)
+        index = index if index.is_ready_made else self.index or index
+        record, totals = Record.of(observations), "season_months" in observations.attrs
+        years = record.calibration(self.calibration, 0 if index.is_ready_made else FEWEST_YEARS)
+        choices = self.distribution, self.pet, totals, self.categories, self.thresholds
+        return Target(index, years, *choices)
+
+    def region(self, observations: xr.Dataset) -> Region:
+        like, keep = blank_map(observations), self.keep_doubtful_cells
+        return Region.of(like, self.boundary, density=self.weights, keep_doubtful=keep)
+
+
+def as_models(models: Any) -> tuple[Any, ...]:
+    """One entry or several. A tuple of a name and something else is one."""
+    is_pair = isinstance(models, tuple) and len(models) == 2 and hasattr(models[1], "fit")
+    is_pair = is_pair and isinstance(models[0], str) and models[0] not in KNOWN_MODELS
+    return tuple(models) if isinstance(models, list | tuple | set) and not is_pair else (models,)
+
+
+def _thresholds(values: Any) -> tuple[float, ...]:
+    try:
+        return tuple(np.atleast_1d(np.asarray(values, float)).tolist())
+    except (TypeError, ValueError) as error:
+        raise GridcastError(f"thresholds must be numbers, not {values!r}.") from error
+
+
+def as_observations(
+    observations: Observations, screen: Screen = _EVERY_MONTH, index: Index | None = None
+) -> xr.Dataset:
     """The observations in the package's units, screened. A lone DataArray is precipitation."""
+    needed = index.inputs if index and not index.is_ready_made else ("precipitation",)
     if isinstance(observations, xr.DataArray):
-        observations = observations.to_dataset(name="precipitation")
-    if READY_MADE in observations.data_vars:
-        return screened(observations[[READY_MADE]], screen)
-    if "precipitation" not in observations:
+        observations = observations.to_dataset(name=needed[0])
+    if not isinstance(observations, xr.Dataset):
+        raise GridcastError(
+            f"The observations must be an xarray DataArray or Dataset, not "
+            f"{type(observations).__name__}. Read the file with gridcast.open_data."
+        )
+    if READY_MADE.name in observations.data_vars:
+        return screened(observations[[READY_MADE.name]], screen)
+    if needed[0] not in observations:
         raise GridcastError(
             f"The observations hold {list(observations.data_vars)}. Rename them to "
-            f"{', '.join(QUANTITIES)}; or to 'index', for a ready-made index."
+            f"{', '.join(dict.fromkeys([*needed, *QUANTITIES]))}; or to 'index', for a "
+            "ready-made index."
         )
-    attrs = observations.attrs | observations["precipitation"].attrs
+    attrs = observations.attrs | observations[needed[0]].attrs
     if "season_months" in attrs:
-        totals = screened(observations[["precipitation"]], screen)
+        totals = screened(observations[[needed[0]]], screen)
         return totals.resample(time="MS").asfreq().assign_attrs(attrs)
-    return xr.Dataset(gather_dataset(screened(observations, screen)), attrs=attrs)
+    return xr.Dataset(gather_dataset(screened(observations, screen), needed), attrs=attrs)
 
 
 def screened(observations: xr.Dataset, screen: Screen) -> xr.Dataset:
     """The observations without their lone impossible values, unless a whole month is refused."""
     found = {}
-    for name in (*QUANTITIES, READY_MADE):
+    for name in (*QUANTITIES, READY_MADE.name):
         if name in observations and name != "elevation" and observations[name].dtype.kind in "fiu":
             values, quantity = observations[name], quantity_of(name)
             months_of(values)
-            values = values if name == READY_MADE else convert_units(values, quantity)
+            values = values if name == READY_MADE.name else convert_units(values, quantity)
             found[name] = replace(screen, name=f"The {name}", quantity=quantity)(values)
     return observations.assign(found)
 
@@ -96,6 +177,11 @@ def newest_issue(observations: Observations, season: Season, lead: int, year: in
 
 
 def as_predictors(predictors: Predictors, screen: Screen = _EVERY_MONTH) -> dict[str, Predictor]:
+    if not isinstance(predictors, Mapping | None):
+        raise GridcastError(
+            f"The predictors are a {type(predictors).__name__}. Give each a name, as in "
+            "{'sst': sst, 'nino34': nino34}."
+        )
     reduced = reduced_predictors({str(name): one for name, one in (predictors or {}).items()})
     return {
         name: replace(one, values=screen_of(one, f"The predictor '{name}'", screen)(one.values))
@@ -108,19 +194,3 @@ def screen_of(predictor: Predictor, name: str, screen: Screen) -> Screen:
     back = predictor.delay - predictor.is_dynamical
     until, issue = (month and month - back for month in (screen.until, screen.issue))
     return replace(screen, name=name, until=until, issue=issue)
-
-
-def as_target(
-    observations: xr.Dataset, index: str | None, calibration: tuple[int, int] | None
-) -> Target:
-    """By default SPEI where the observations allow it, calibrated on the whole record."""
-    if READY_MADE in observations.data_vars:
-        index = READY_MADE
-    elif index is None:
-        index = "spei" if {"pet", "temperature", "tmin"} & set(observations) else "spi"
-    else:
-        index = index_named(index).name
-    years = month_numbers(observations["time"]) // 12
-    first, last = calibration or (years.min(), years.max())
-    totals = "season_months" in observations.attrs
-    return Target(index, (int(first), int(last)), seasonal_totals=totals)

@@ -10,21 +10,11 @@ import numpy as np
 from scipy import sparse
 
 from gridcast.conventions import Array
-from gridcast.forecast.frame import NEAR_YEARS
+from gridcast.grid.area import zone_totals
+from gridcast.models.features import NEAR_YEARS
 
 INTERVAL = (0.1, 0.9)
 _SAME_PERCENT = 1e-6
-
-
-def or_worse(probability: Array) -> Array:
-    """The chance (..., limit, cell) of each drought or worse, from (..., category, cell)."""
-    return np.cumsum(probability[..., :0:-1, :], axis=-2, dtype=float)[..., ::-1, :]
-
-
-def zone_totals(values: Array, weights: sparse.sparray) -> Array:
-    """Sums (zone, ...) of values (..., cell) under weights (zone, cell). NaN counts for nothing."""
-    flat = np.nan_to_num(values.reshape(-1, values.shape[-1]).T.astype(float))
-    return (weights @ flat).reshape(-1, *values.shape[:-1])
 
 
 def scenario_areas(chance: Array, ranks: Array, weights: sparse.sparray) -> Array:

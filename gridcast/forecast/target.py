@@ -1,39 +1,27 @@
-"""The index being forecast, and the cases that observations give for it."""
+"""What is forecast, and the cases that observations give for it."""
 
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 import xarray as xr
 
-from gridcast.conventions import FEWEST_YEARS, Array, month_numbers, space_dims
+from gridcast.conventions import FEWEST_YEARS, Array, Categories, by_cell, month_numbers, space_dims
+from gridcast.errors import GridcastError
 from gridcast.forecast.cases import RECENT_WINDOWS, Cases
 from gridcast.forecast.predictors import coordinate_by_point, window_sums
-from gridcast.indices.definitions import index_named
-from gridcast.indices.fitting import distribution_for
+from gridcast.indices import fitting
+from gridcast.indices.definitions import Index, amount_of
+from gridcast.indices.doubts import doubts, flagged_series
 from gridcast.indices.flags import FLAG_DTYPE, Flag
-from gridcast.indices.table import (
-    amount_at,
-    apply_index,
-    fit_index,
-    index_flags,
-    monthly_amount,
-    window_weights,
-)
-from gridcast.seasons import Season
+from gridcast.indices.inputs import gather_dataset
+from gridcast.indices.record import Record
+from gridcast.indices.standardiser import Standardiser
+from gridcast.seasons import Season, SeasonLead
 
-READY_MADE = "index"
-"""The name of an index that the user supplies already standardised."""
-
-Run = tuple[Season, int]
-"""A season and a lead."""
-
-
-def by_cell(data: xr.DataArray) -> Array:
-    """The values with the flattened cells first."""
-    dims = space_dims(data)
-    values = data.transpose(*dims, ...).to_numpy()
-    return values.reshape(-1, *values.shape[len(dims) :])
+LARGEST_THRESHOLD = 3.0
 
 
 def season_years(observations: xr.Dataset, season: Season, ahead: int = 0) -> Array:
@@ -44,111 +32,158 @@ def season_years(observations: xr.Dataset, season: Season, ahead: int = 0) -> Ar
 
 
 @dataclass(frozen=True)
-class FittedIndex:
-    """An index at one scale on some cells."""
-
-    values: xr.DataArray
-    flags: xr.DataArray
-    """(month, <space>)"""
-    parameters: xr.Dataset | None = None
-
-    def seasonal(self, season: Season, years: Array) -> Array:
-        """The index (cell, year) of the window that ends with the season."""
-        months = month_numbers(self.values["time"])
-        return window_sums(by_cell(self.values), months, season.end(years), np.ones(1))
-
-    def flag(self, month: int) -> Array:
-        return by_cell(self.flags.sel(month=month))
-
-    def ladder(self, levels: Array, month: int) -> Array:
-        """The totals (cell, level) at which the index reaches each level."""
-        if self.parameters is None:
-            return np.tile(levels, (len(self.flag(month)), 1))
-        return by_cell(amount_at(self.parameters, levels, month))
-
-
-@dataclass(frozen=True)
 class Target:
-    index: str
+    """An index on a calibration period, and the levels of it that are asked about."""
+
+    index: Index
     calibration: tuple[int, int]
     distribution: str | None = None
     pet: str | None = None
     seasonal_totals: bool = False
     """Whether the observations hold one total a year, stamped on its season's last month."""
+    categories: Categories = field(default_factory=Categories)
+    thresholds: tuple[float, ...] = ()
+
+    def __post_init__(self) -> None:
+        if max(map(abs, (*self.thresholds, *self.categories.limits))) > LARGEST_THRESHOLD:
+            raise GridcastError(
+                f"Thresholds and category limits must lie within ±{LARGEST_THRESHOLD:g}, "
+                "since no record defines the index beyond that."
+            )
+        _ = self.is_normal
 
     @property
     def is_normal(self) -> bool:
-        """Whether the index is standard normal by construction. EDI keeps the skew of rain."""
-        if self.index == READY_MADE:
+        """Whether the index is standard normal by construction. A z-score keeps rain's skew."""
+        if self.index.is_ready_made:
             return False
-        return distribution_for(index_named(self.index), self.distribution) != "z-score"
+        return fitting.distribution_for(self.index, self.distribution) != "z-score"
+
+    @cached_property
+    def levels(self) -> Array:
+        """The index values at which each forecast's distribution is known exactly."""
+        steps = np.linspace(-LARGEST_THRESHOLD, LARGEST_THRESHOLD, 25)
+        return np.unique([*steps, *self.categories.limits, *self.thresholds])
 
     def scale(self, season: Season) -> int:
         """How many monthly values make up the season's index."""
-        return 1 if self.seasonal_totals or self.index == READY_MADE else season.length
+        return 1 if self.seasonal_totals or self.index.is_ready_made else season.length
 
-    def amount(self, observations: xr.Dataset) -> xr.DataArray:
-        if self.index == READY_MADE:
-            return observations[READY_MADE]
-        return monthly_amount(observations, self.index, self.calibration, self.pet)
 
-    def fitted(self, observations: xr.Dataset, amount: xr.DataArray, scale: int) -> FittedIndex:
-        if self.index == READY_MADE:
-            month = xr.DataArray(np.arange(1, 13), dims="month")
-            counts = xr.dot(amount.notnull() * 1, amount["time"].dt.month == month, dim="time")
-            counts = counts.assign_coords(month=month)
-            few = xr.where(counts > 0, int(Flag.TOO_FEW_YEARS), int(Flag.NO_DATA))
-            return FittedIndex(amount, few.where(counts < FEWEST_YEARS, 0).astype(FLAG_DTYPE))
-        parameters = fit_index(amount, self.index, scale, self.calibration, self.distribution)
-        flags = index_flags(observations, parameters)
-        return FittedIndex(apply_index(amount, parameters), flags, parameters)
+@dataclass(frozen=True)
+class Scaled:
+    """An index at one scale on some cells."""
 
-    def cases(
-        self, observations: xr.Dataset, cells: Array, runs: Mapping[Run, Array], levels: Array
-    ) -> dict[Run, Cases]:
-        """The cases of each run for its years, from observations in memory.
+    values: Array
+    """(cell, time)"""
+    flags: Array
+    """(month, cell)"""
+    fit: Array | None = None
+    """(row, month, cell)"""
 
-        `cells` numbers the observations' cells. Those that have no index are left out.
-        """
-        amount = self.amount(observations)
-        months, amounts = month_numbers(amount["time"]), by_cell(amount)
-        place = amount.isel(time=0).transpose(*space_dims(amount))
-        lat, lon = (coordinate_by_point(place, axis) for axis in ("lat", "lon"))
-        rain = by_cell(observations["precipitation"]) if self.index != READY_MADE else None
-        scales = {self.scale(season) for season, _ in runs}
-        indices = {scale: self.fitted(observations, amount, scale) for scale in scales}
-        found = {}
-        for (season, lead), years in runs.items():
-            scale, issues = self.scale(season), season.issue(years, lead)
-            fitted, seen = indices[scale], max(scale - lead, 0)
-            weights = np.ones(1) if rain is None else window_weights(self.index, scale)
-            cases = Cases(
-                years=years,
-                known=window_sums(amounts, months, issues, weights[:seen]),
-                remainder=window_sums(amounts, months, season.end(years), weights[seen:]),
-                index=fitted.seasonal(season, years),
-                recent=np.stack(list(self._recent(amounts, rain, months, issues)), axis=1),
-                ladder=fitted.ladder(levels, season.last),
-                flag=fitted.flag(season.last),
-                cell=cells,
-                lat=lat,
-                lon=lon,
-                nonnegative=rain is not None and index_named(self.index).never_negative,
-                normal=self.is_normal,
-                begun=seen > 0,
-            )
-            found[season, lead] = cases.take(np.flatnonzero(np.isfinite(cases.index).any(axis=1)))
-        return found
 
-    def _recent(
-        self, amounts: Array, rain: Array | None, months: Array, issues: Array
-    ) -> Iterable[Array]:
+class Indexed:
+    """A target's index on some cells' observations, which are read into memory."""
+
+    def __init__(self, observations: xr.Dataset, target: Target) -> None:
+        index, self.target = target.index, target
+        # Single precision, whatever the source, so that every path gives the same numbers.
+        inputs = gather_dataset(observations.compute(scheduler="synchronous"), index.inputs)
+        self._inputs = {name: values.astype(np.float32) for name, values in inputs.items()}
+        amount, _ = amount_of(self._inputs, index, target.calibration, target.pet)
+        self._attrs = dict(amount.attrs)
+        self._record, self._amounts = Record.of(amount), by_cell(amount)
+        self._place = amount.isel(time=0).transpose(*space_dims(amount))
+        self._scaled: dict[int, Scaled] = {}
+
+    @cached_property
+    def rain(self) -> Array | None:
+        """(cell, time), if the index has rain in it."""
+        has_rain = "precipitation" in self.target.index.inputs
+        return by_cell(self._inputs["precipitation"]) if has_rain else None
+
+    def sums(self, values: Array, ends: Array, weights: Array) -> Array:
+        """Totals (cell, end) of monthly values (cell, time)."""
+        return window_sums(values, self._record.months, ends, weights)
+
+    def plan(self, scale: int) -> Standardiser:
+        target = self.target
+        return Standardiser.of(
+            self._record, target.index, scale, target.calibration, target.distribution
+        )
+
+    def attrs(self, scale: int) -> dict[str, Any]:
+        """The attributes of the index's values."""
+        is_given = self.target.index.is_ready_made
+        return self._attrs if is_given else self.plan(scale).described(self._attrs)
+
+    def at_scale(self, scale: int) -> Scaled:
+        if scale not in self._scaled:
+            is_given = self.target.index.is_ready_made
+            self._scaled[scale] = self._as_given() if is_given else self._standardised(scale)
+        return self._scaled[scale]
+
+    def _as_given(self) -> Scaled:
+        calendar = self._record.months % 12 == np.arange(12)[:, None]
+        counts = calendar @ np.isfinite(self._amounts).T.astype(int)
+        few = np.where(counts > 0, Flag.TOO_FEW_YEARS, Flag.NO_DATA)
+        return Scaled(self._amounts, (few * (counts < FEWEST_YEARS)).astype(FLAG_DTYPE))
+
+    def _standardised(self, scale: int) -> Scaled:
+        plan, amounts = self.plan(scale), np.ascontiguousarray(self._amounts.T)
+        fit = plan.fit(amounts)
+        flags = doubts(fit[fitting.FLAG].astype(FLAG_DTYPE), self._flagged, plan)
+        return Scaled(plan.score(amounts, fit=fit).T, flags, fit)
+
+    @cached_property
+    def _flagged(self) -> dict[str, Array]:
+        series = flagged_series(self._inputs, self.target.index, self.target.pet, whole_record=True)
+        return {name: by_cell(values).T for name, values in series.items()}
+
+    def seasonal(self, season: Season, years: Array) -> tuple[Array, Array]:
+        """The index (cell, year) of the window that ends with the season, and its flags."""
+        scaled = self.at_scale(self.target.scale(season))
+        index = self.sums(scaled.values, season.end(years), np.ones(1))
+        return index, scaled.flags[season.last - 1]
+
+    def cases(self, run: SeasonLead, years: Array, cells: Array) -> Cases:
+        """The seasons of `years`. `cells` numbers the observations' cells. Empty ones go."""
+        (season, lead), target = run, self.target
+        scale, issues = target.scale(season), season.issue(years, lead)
+        weights, seen = target.index.weights(scale), max(scale - lead, 0)
+        index, flag = self.seasonal(season, years)
+        cases = Cases(
+            years=years,
+            known=self.sums(self._amounts, issues, weights[:seen]),
+            remainder=self.sums(self._amounts, season.end(years), weights[seen:]),
+            index=index,
+            recent=np.stack(list(self._recent(issues)), axis=1),
+            ladder=self._ladder(self.at_scale(scale).fit, season),
+            flag=flag,
+            cell=cells,
+            lat=coordinate_by_point(self._place, "lat"),
+            lon=coordinate_by_point(self._place, "lon"),
+            nonnegative=target.index.never_negative,
+            normal=target.is_normal,
+            begun=seen > 0,
+        )
+        return cases.take(np.flatnonzero(np.isfinite(self._amounts).any(axis=1)))
+
+    @np.errstate(all="ignore")
+    def _ladder(self, fit: Array | None, season: Season) -> Array:
+        """The totals (cell, level) at which the index reaches each level."""
+        levels, never_negative = self.target.levels, self.target.index.never_negative
+        if fit is None:
+            return np.tile(levels, (len(self._amounts), 1))
+        return fitting.totals_at(levels, fit[:, season.last - 1], never_negative=never_negative).T
+
+    def _recent(self, issues: Array) -> Iterator[Array]:
         """Rain and evaporative demand are kept apart, since heat persists and rain hardly does."""
-        sources = [amounts] if rain is None else [rain]
-        if rain is not None and self.index == "spei":
-            sources.append(amounts - rain)
+        sources = [self._amounts] if self.rain is None else [self.rain]
+        if self.rain is not None and "pet" in self.target.index.inputs:
+            sources.append(self._amounts - self.rain)
         for source in sources:
             for window in RECENT_WINDOWS:
-                totals = window_sums(source, months, issues, np.ones(window))
+                totals = self.sums(source, issues, np.ones(window))
                 # The cube root of rain is close to normal.
-                yield (np.cbrt(totals) if source is rain else totals).astype(np.float32)
+                yield (np.cbrt(totals) if source is self.rain else totals).astype(np.float32)

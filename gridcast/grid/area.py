@@ -1,14 +1,23 @@
 """The share of a region, and of each zone, that is in drought."""
 
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import xarray as xr
+from scipy import sparse
 
-from gridcast.conventions import Array, Categories, space_dims
+from gridcast.conventions import Array, Arrays, Categories, exact_shares, or_worse, space_dims
 from gridcast.errors import GridcastError
 from gridcast.grid.shapes import Boundary, Zones, default_zones, load_boundary, load_zones
-from gridcast.grid.zones import ZoneWeights, zone_weights
+from gridcast.grid.zones import zone_weights
+
+_MEANINGS = {
+    "percent": ("share of the judged area in this category", "%"),
+    "or_worse": ("share of the judged area in this category or worse", "%"),
+    "judged_km2": ("area that has a value, times any density", "km2"),
+    "unjudged_percent": ("share of the zone that has no value", "%"),
+}
 
 
 def affected_area(
@@ -40,53 +49,74 @@ def affected_area(
     if "category" in data.dims:
         if "category" not in data.coords:
             raise GridcastError("Probabilities need a `category` coordinate, from none to worst.")
-        valid = data.notnull().all("category")
-        amounts = zone_sums(data.where(valid, 0), weights)
+        names, core = data["category"].to_numpy(), ["category"]
     else:
         categories = categories or Categories.from_attrs(data.attrs)
-        valid = data.notnull()
-        number = sum(data <= limit for limit in categories.limits)
-        each = [zone_sums(valid & (number == n), weights) for n in range(len(categories.names))]
-        amounts = xr.concat(each, "category").assign_coords(category=list(categories.names))
+        names, core = np.array(categories.names), []
+    dims, total = space_dims(data), weights.matrix.sum(axis=1)
 
-    judged = zone_sums(valid, weights)
-    total = xr.DataArray(weights.matrix.sum(axis=1), dims="zone")
-    percent = (100 * amounts / judged.where(judged > 0)).transpose("zone", ..., "category")
-    worst_first = {"category": slice(None, None, -1)}
-    or_worse = percent.isel(worst_first).cumsum("category", skipna=False).isel(worst_first)
-    unjudged = (100 * (1 - judged / total.where(total > 0))).clip(0, 100)
-    described = {
-        "percent": (percent, "share of the judged area in this category", "%"),
-        "or_worse": (or_worse, "share of the judged area in this category or worse", "%"),
-        "judged_km2": (judged, "area that has a value, times any density", "km2"),
-        "unjudged_percent": (unjudged, "share of the zone that has no value", "%"),
-    }
+    def shares(block: Array) -> tuple[Array, ...]:
+        flat = block.reshape(*block.shape[: block.ndim - len(dims)], -1)
+        reached = (
+            or_worse(flat, axis=-2) if categories is None or core else reaching(flat, categories)
+        )
+        judged, affected = area_sums(reached, weights.matrix)
+        found = area_shares(affected, judged, total).values()
+        return tuple(np.moveaxis(one, 0, judged.ndim - 1) for one in found)
+
+    if data.chunks:
+        data = data.chunk({dim: -1 if dim in (*dims, *core) else "auto" for dim in data.dims})
+    found = xr.apply_ufunc(
+        shares,
+        data,
+        input_core_dims=[[*core, *dims]],
+        output_core_dims=[["zone", "category"]] * 2 + [["zone"]] * 2,
+        exclude_dims=set(core),
+        dask="parallelized",
+        output_dtypes=[np.float64] * 4,
+        dask_gufunc_kwargs={"output_sizes": {"zone": len(total), "category": len(names)}},
+    )
     return xr.Dataset(
         {
-            name: values.drop_attrs().assign_attrs(long_name=meaning, units=units)
-            for name, (values, meaning, units) in described.items()
+            name: values.drop_attrs(deep=False).assign_attrs(long_name=meaning, units=units)
+            for values, (name, (meaning, units)) in zip(found, _MEANINGS.items(), strict=True)
         },
-        attrs={"boundary_source": boundary.source} if boundary else {},
+        {"zone": weights.names, "category": names},
+        {"boundary_source": boundary.source} if boundary else {},
     ).transpose("zone", ...)
 
 
-def zone_sums(values: xr.DataArray, weights: ZoneWeights) -> xr.DataArray:
-    """The weighted sum over each zone of values that are all finite."""
-    dims = space_dims(values)
+def zone_totals(values: Array, weights: sparse.sparray) -> Array:
+    """Sums (zone, ...) of values (..., cell) under weights (zone, cell). NaN counts for nothing."""
+    flat = np.nan_to_num(values.reshape(-1, values.shape[-1]).T.astype(float))
+    return (weights @ flat).reshape(-1, *values.shape[:-1])
 
-    def summed(block: Array) -> Array:
-        others = block.shape[: block.ndim - len(dims)]
-        flat = block.reshape(-1, weights.matrix.shape[1])
-        return (weights.matrix @ flat.T).T.reshape(*others, len(weights.names))
 
-    if values.chunks:
-        values = values.chunk({dim: -1 if dim in dims else "auto" for dim in values.dims})
-    return xr.apply_ufunc(
-        summed,
-        values,
-        input_core_dims=[dims],
-        output_core_dims=[["zone"]],
-        dask="parallelized",
-        output_dtypes=[np.float64],
-        dask_gufunc_kwargs={"output_sizes": {"zone": len(weights.names)}},
-    ).assign_coords(zone=weights.names)
+def reaching(index: Array, categories: Categories) -> Array:
+    """Whether an index (..., cell) reaches each limit, as (..., limit, cell); NaN where it is."""
+    index = index[..., None, :]
+    return (index <= np.array(categories.limits)[:, None]) + 0 * index
+
+
+def area_sums(reached: Array, weights: sparse.sparray) -> tuple[Array, Array]:
+    """The judged area (zone, ...) and that in drought (zone, ..., limit), of (..., limit, cell)."""
+    known: Any = np.isfinite(reached).all(axis=-2)
+    return zone_totals(known, weights), zone_totals(reached * known[..., None, :], weights)
+
+
+def percent_of(area: Array, whole: Array) -> Array:
+    """Areas as percentages of a whole whose axes are their first ones."""
+    whole = np.where(whole > 0, whole, np.nan)
+    return (100 * area / whole.reshape(*whole.shape, *[1] * (area.ndim - whole.ndim))).clip(0, 100)
+
+
+def area_shares(affected: Array, judged: Array, total: Array) -> Arrays:
+    """The variables of `affected_area`, from `area_sums` and each zone's `total` area."""
+    reached = percent_of(affected, judged)
+    return {
+        "percent": 100 * exact_shares(reached / 100).clip(0, 1),
+        "or_worse": np.concatenate([100 + 0 * reached[..., :1], reached], axis=-1),
+        "judged_km2": judged,
+        # Rounding leaves crumbs where the true share is nothing.
+        "unjudged_percent": (100 - percent_of(judged, total)).round(9),
+    }

@@ -1,10 +1,12 @@
-"""Cutting a grid into tiles of a fixed size, so that results never depend on the input's chunks."""
+"""Tiles of a fixed size, so that results never depend on the input's chunks, and their tasks."""
 
 import itertools
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
+import dask
 import numpy as np
 import xarray as xr
 
@@ -49,6 +51,10 @@ class Tiling:
         return cls(sizes, {dim: math.ceil(n / math.ceil(n / side)) for dim, n in sizes.items()})
 
     @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(self.sizes.values())
+
+    @property
     def layout(self) -> tuple[int, ...]:
         """The number of tiles along each axis."""
         return tuple(math.ceil(size / self.chunks[dim]) for dim, size in self.sizes.items())
@@ -71,3 +77,46 @@ def space_coordinates(data: xr.Dataset | xr.DataArray) -> xr.Dataset:
     dims = set(space_dims(data))
     own = {name: c.variable for name, c in data.coords.items() if c.dims and set(c.dims) <= dims}
     return xr.Dataset(coords=own).compute()
+
+
+def with_places(observations: xr.Dataset, name: str) -> xr.Dataset:
+    """A lone series as one place."""
+    if space_dims(observations):
+        return observations
+    located = {
+        axis: ("place", [observations[axis].item()])
+        for axis in ("lat", "lon")
+        if axis in observations.coords
+    }
+    lone = observations.drop_vars([*located, "place"], errors="ignore")
+    return lone.expand_dims(place=[name]).assign_coords(located)
+
+
+def blank_map(data: xr.Dataset) -> xr.DataArray:
+    sizes = {dim: data.sizes[dim] for dim in space_dims(data)}
+    blank = np.broadcast_to(np.float32(0), tuple(sizes.values()))
+    return xr.DataArray(blank, space_coordinates(data).coords, list(sizes))
+
+
+class _Call:
+    """A function and its settled arguments. Not a dataclass, which dask would take apart."""
+
+    def __init__(self, function: Callable[..., Any], arguments: list[Any], gaps: list[int]) -> None:
+        self.function, self.arguments, self.gaps = function, arguments, gaps
+        self.__name__ = function.__name__
+
+    def __call__(self, *computed: Any) -> Any:
+        filled = dict(enumerate(self.arguments)) | dict(zip(self.gaps, computed, strict=True))
+        return self.function(*filled.values())
+
+
+def _is_lazy(argument: Any) -> bool:
+    return any(map(dask.is_dask_collection, argument if isinstance(argument, list) else [argument]))
+
+
+def task(function: Callable[..., Any], *arguments: Any) -> Any:
+    """A delayed call. Arguments that are dask collections, or lists of them, are computed first."""
+    gaps = [position for position, argument in enumerate(arguments) if _is_lazy(argument)]
+    settled = [None if position in gaps else one for position, one in enumerate(arguments)]
+    call = dask.delayed(_Call(function, settled, gaps), pure=False, traverse=False)
+    return call(*(arguments[position] for position in gaps))

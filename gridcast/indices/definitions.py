@@ -1,8 +1,9 @@
 """What each index accumulates, how it weights a window, and its usual distribution."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, field
 from numbers import Real
+from operator import itemgetter
 
 import numpy as np
 import xarray as xr
@@ -29,32 +30,106 @@ def _effective_weights(scale: int) -> Array:
     return np.cumsum(1 / np.arange(scale, 0, -1))
 
 
+def _rain(inputs: Inputs) -> xr.DataArray:
+    return inputs["precipitation"]
+
+
+def _balance(inputs: Inputs) -> xr.DataArray:
+    balance = inputs["precipitation"] - inputs["pet"]
+    return balance.drop_attrs(deep=False).assign_attrs(
+        long_name="precipitation less PET", units="mm"
+    )
+
+
+def _de_martonne(inputs: Inputs) -> xr.DataArray:
+    temperature = inputs["temperature"]
+    ratio = inputs["precipitation"] / (temperature.where(temperature > COLDEST) - COLDEST)
+    return ratio.drop_attrs(deep=False).assign_attrs(
+        long_name="De Martonne's ratio", units="mm K-1"
+    )
+
+
 @dataclass(frozen=True)
 class Index:
-    """An index is a weighted window total of a monthly amount, followed by a rising map."""
+    """A weighted window total of a monthly amount, followed by a rising map.
+
+    Args:
+        name: Its name in results, such as "spi".
+        long_name: Its name in words.
+        distribution: What is fitted to the totals, or None if the amount is an index already.
+        inputs: The observed variables that it needs. "pet" is estimated where it is not given,
+            and "temperature" may come from `tmin` and `tmax`.
+        amount: The monthly amount, from those inputs by name. Less must be drier.
+        never_negative: Whether totals, like rain, cannot fall below zero.
+        weights: The weight of each month of a window of so many months, oldest first.
+        coldest: The temperature at and below which it is undefined, if there is one.
+
+    Example:
+        >>> soil = Index("ssi", "Soil index", "gamma", ("soil",), lambda inputs: inputs["soil"])
+    """
 
     name: str
     long_name: str
-    distribution: str
+    distribution: str | None
+    inputs: tuple[str, ...]
+    amount: Callable[[Inputs], xr.DataArray] = field(repr=False)
     never_negative: bool = True
-    weights: Callable[[int], Array] = np.ones
+    weights: Callable[[int], Array] = field(default=np.ones, repr=False)
+    coldest: float | None = None
 
+    def __post_init__(self) -> None:
+        if not (isinstance(self.inputs, tuple | list) and self.inputs and callable(self.amount)):
+            raise GridcastError(
+                "An index needs a tuple of the inputs' names, and a function of those inputs that "
+                "gives its monthly amount."
+            )
+
+    @property
+    def is_ready_made(self) -> bool:
+        return self.distribution is None
+
+
+_RAIN = ("precipitation",)
 
 INDICES = {
     index.name: index
     for index in (
-        Index("spi", "Standardized Precipitation Index", "gamma"),
-        Index("spei", "Standardized Precipitation Evapotranspiration Index", "log-logistic", False),
-        Index("edi", "Effective Drought Index", "z-score", weights=_effective_weights),
-        Index("spti", "Standardized Precipitation Temperature Index", "bic"),
+        Index("spi", "Standardized Precipitation Index", "gamma", _RAIN, _rain),
+        Index(
+            "spei",
+            "Standardized Precipitation Evapotranspiration Index",
+            "log-logistic",
+            (*_RAIN, "pet"),
+            _balance,
+            never_negative=False,
+        ),
+        Index("edi", "Effective Drought Index", "z-score", _RAIN, _rain, True, _effective_weights),
+        Index(
+            "spti",
+            "Standardized Precipitation Temperature Index",
+            "bic",
+            (*_RAIN, "temperature"),
+            _de_martonne,
+            coldest=COLDEST,
+        ),
     )
 }
+
+READY_MADE = Index("index", "ready-made index", None, ("index",), itemgetter("index"), False)
+"""An index that the user supplies already standardised."""
 
 
 def index_named(name: str) -> Index:
     if (key := str(name).strip().lower()) not in INDICES:
         raise GridcastError(f"'{name}' is not a drought index. {suggest(key, INDICES)}")
     return INDICES[key]
+
+
+def default_index(variables: Collection[object]) -> Index:
+    """A ready-made index if there is one, or else SPEI where the variables allow it."""
+    if READY_MADE.name in variables:
+        return READY_MADE
+    return INDICES["spei" if {"pet", "temperature", "tmin"} & set(variables) else "spi"]
 
 
 def checked_scale(scale: object) -> int:
@@ -70,42 +145,40 @@ def window_weights(name: str, scale: int) -> Array:
     return index_named(name).weights(checked_scale(scale))
 
 
-def inputs_used(inputs: Inputs, name: str, pet_method: str | None) -> list[str]:
-    """Which of the inputs an index reads."""
-    others = []
-    if name == "spei":
-        others = pet_inputs(inputs, choose_pet_method(inputs, pet_method))
-    elif name == "spti":
-        others = pet_inputs(inputs, "thornthwaite")  # the mean temperature, however it is given
-    return [one for one in dict.fromkeys(["precipitation", *others]) if one in inputs]
+def inputs_used(inputs: Inputs, index: Index, pet_method: str | None) -> list[str]:
+    """Which of the observed variables an index reads."""
+    used = []
+    for name in index.inputs:
+        if name == "pet":
+            used += pet_inputs(inputs, choose_pet_method(inputs, pet_method))
+        else:  # Thornthwaite's one input is the mean temperature, however it is given
+            used += pet_inputs(inputs, "thornthwaite") if name == "temperature" else [name]
+    return [one for one in dict.fromkeys(used) if one in inputs]
 
 
 def amount_of(
     inputs: Inputs,
-    name: str,
+    index: Index,
     calibration: Years | None,
     pet_method: str | None = None,
     heat_index: xr.DataArray | None = None,
 ) -> tuple[xr.DataArray, xr.DataArray | None]:
     """What an index accumulates, from gathered inputs, and Thornthwaite's heat index if used."""
-    if "precipitation" not in inputs:
-        raise GridcastError(f"{name.upper()} needs a variable named 'precipitation'. Supply it.")
-    rain, temperature = inputs["precipitation"], mean_temperature(inputs)
-    if name == "spei":
+    found, attrs = dict(inputs), {}
+    if (temperature := mean_temperature(inputs)) is not None:
+        found["temperature"] = temperature
+    if absent := [name for name in index.inputs if name not in (*found, "pet")]:
+        either = ", or tmin and tmax" * (absent[0] == "temperature")
+        raise GridcastError(
+            f"{index.name.upper()} needs a variable named '{absent[0]}'{either}. Supply it."
+        )
+    if "pet" in index.inputs:
         method = choose_pet_method(inputs, pet_method)
         if method != "thornthwaite" or temperature is None:
             heat_index = None
         elif heat_index is None:
             heat_index = fit_heat_index(temperature, calibration)
-        pet = estimate_pet(inputs, method, heat_index)
-        amount = rain - pet
-        amount.attrs = {"long_name": "precipitation less PET", "units": "mm", "pet_method": method}
-        amount.attrs["pet_inputs"] = " ".join(pet_inputs(inputs, method))
-    elif name == "spti":
-        if temperature is None:
-            raise GridcastError("SPTI needs temperature, or tmin and tmax. Supply them.")
-        amount = rain / (temperature.where(temperature > COLDEST) - COLDEST)
-        amount.attrs = {"long_name": "De Martonne's ratio", "units": "mm K-1"}
-    else:
-        amount = rain
-    return amount, heat_index
+        found["pet"] = estimate_pet(inputs, method, heat_index)
+        attrs = {"pet_method": method, "pet_inputs": " ".join(pet_inputs(inputs, method))}
+    amount = index.amount({name: found[name] for name in index.inputs})
+    return amount.assign_attrs(attrs), heat_index

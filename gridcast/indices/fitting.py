@@ -65,7 +65,7 @@ _MILDEST_DROUGHT = Categories().limits[0]
 
 def distribution_for(index: Index, wanted: str | None) -> str:
     """The name of the distribution that is wanted, if the index can take it."""
-    usual = index.distribution
+    usual = str(index.distribution)
     if wanted is None:
         return usual
     name = str(wanted).strip().lower().replace("_", "-").replace(" ", "-")

@@ -1,6 +1,6 @@
 """Bringing an index's inputs to one grid, one time axis and the package's units."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 import xarray as xr
@@ -118,9 +118,10 @@ def gather(given: Mapping[str, xr.DataArray | None]) -> dict[str, xr.DataArray]:
     return inputs
 
 
-def gather_dataset(observations: xr.Dataset) -> dict[str, xr.DataArray]:
-    """The recognised variables of a Dataset."""
-    return gather({name: observations[name] for name in QUANTITIES if name in observations})
+def gather_dataset(observations: xr.Dataset, also: Iterable[str] = ()) -> dict[str, xr.DataArray]:
+    """The recognised variables of a Dataset, and those named in `also`."""
+    names = dict.fromkeys([*QUANTITIES, *also])
+    return gather({name: observations[name] for name in names if name in observations})
 
 
 def float_type(*arrays: xr.DataArray) -> type[np.floating]:

@@ -30,26 +30,26 @@ def _index(
 ) -> xr.DataArray:
     if absent := [what for what, data in given.items() if data is None]:
         raise GridcastError(f"{name.upper()} needs {' and '.join(absent)}. Pass a DataArray.")
-    inputs = gather(given)
+    inputs, index = gather(given), index_named(name)
     if parameters is not None:
         check_parameters(parameters, name, scale)
         years = [int(year) for year in parameters.attrs["calibration"]]
-        method = distribution and distribution_for(index_named(name), distribution)
+        method = distribution and distribution_for(index, distribution)
         if list(calibration or years) != years or method not in (None, parameters.distribution):
             raise GridcastError(
                 "The parameters already fix the calibration years and the distribution, and fix "
                 "them otherwise. Leave those arguments out, or fit again."
             )
-        return apply_index(amount_of(inputs, name, calibration)[0], parameters)
+        return apply_index(amount_of(inputs, index, calibration)[0], parameters)
     first, *others = given.values()
     for other in others:
         if not other.xindexes["time"].equals(first.xindexes["time"]):
             shared = np.intersect1d(months_of(first), months_of(other))
             calibration = Record(shared).calibration(calibration)
-    if name == "spei":
+    if "pet" in inputs:
         rain, pet = inputs.values()
         return standardise(rain, name, scale, calibration, distribution, less=pet)
-    amount, _ = amount_of(inputs, name, calibration)
+    amount, _ = amount_of(inputs, index, calibration)
     return standardise(amount, name, scale, calibration, distribution)
 
 

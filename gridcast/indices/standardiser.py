@@ -1,19 +1,24 @@
 """One index at one scale on one time axis: fitting and scoring blocks of bare cells."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from gridcast.conventions import FEWEST_YEARS, Array
 from gridcast.errors import GridcastError
 from gridcast.indices import fitting
-from gridcast.indices.definitions import Index
+from gridcast.indices.definitions import Index, checked_scale
 from gridcast.indices.record import Record, Years
 
 _LEAST_COVER = 0.8
+
+
+def pet_attrs(amount: Mapping[Any, Any]) -> dict[str, str]:
+    return {key: amount[key] for key in ("pet_method", "pet_inputs") if key in amount}
 
 
 def fewest_windows(record: Record, years: Years, scale: int) -> int:
@@ -38,6 +43,21 @@ class Standardiser:
     calibration: Years
     record: Record
 
+    @classmethod
+    def of(
+        cls,
+        record: Record,
+        index: Index,
+        scale: int,
+        calibration: Years | None,
+        distribution: str | None,
+    ) -> Self:
+        """Check the choices. Too short a record is refused now, not when results are computed."""
+        method = fitting.distribution_for(index, distribution)
+        plan = cls(index, checked_scale(scale), method, record.calibration(calibration), record)
+        _ = plan.fewest
+        return plan
+
     @property
     def attrs(self) -> dict[str, Any]:
         return {
@@ -46,6 +66,11 @@ class Standardiser:
             "distribution": self.distribution,
             "calibration": list(self.calibration),
         }
+
+    def described(self, amount: Mapping[Any, Any]) -> dict[str, Any]:
+        """The attributes of the index's values, given those of the amount."""
+        name = f"{self.scale}-month {self.index.long_name}"
+        return {"long_name": name, "units": "1"} | self.attrs | pet_attrs(amount)
 
     @property
     def fit_rows(self) -> int:

@@ -11,9 +11,7 @@ from gridcast.indices import fitting
 from gridcast.indices.definitions import (
     Index,
     amount_of,
-    checked_scale,
     index_named,
-    window_weights,
 )
 from gridcast.indices.doubts import complete_flags
 from gridcast.indices.evapotranspiration import Inputs
@@ -21,62 +19,26 @@ from gridcast.indices.flags import judged
 from gridcast.indices.inputs import float_type, gather, gather_dataset, on_cells_of
 from gridcast.indices.parameters import as_fit, as_parameters, check_parameters
 from gridcast.indices.record import Record, Years
-from gridcast.indices.standardiser import Standardiser
-
-__all__ = [
-    "amount_at",
-    "apply_index",
-    "fit_index",
-    "index_flags",
-    "mask_doubtful",
-    "monthly_amount",
-    "standardise",
-    "window_weights",
-]
+from gridcast.indices.standardiser import Standardiser, pet_attrs
 
 
 def monthly_amount(
     observations: xr.Dataset, name: str, calibration: Years | None, pet_method: str | None = None
 ) -> xr.DataArray:
     """What the index accumulates: rain, rain less PET, or De Martonne's ratio."""
-    inputs = gather_dataset(observations)
-    return amount_of(inputs, index_named(name).name, calibration, pet_method)[0]
+    inputs = gather_dataset(observations, index_named(name).inputs)
+    return amount_of(inputs, index_named(name), calibration, pet_method)[0]
 
 
 def _given_amount(amount: xr.DataArray, index: Index) -> xr.DataArray:
-    kind = {"spei": "balance", "spti": "ratio"}.get(index.name, "precipitation")
+    kind = index.inputs[0] if len(index.inputs) == 1 else "amount"
     return gather({kind: amount})[kind]
-
-
-def _plan(
-    amount: xr.DataArray,
-    index: Index,
-    scale: int,
-    calibration: Years | None,
-    distribution: str | None,
-) -> Standardiser:
-    record = Record.of(amount)
-    method = fitting.distribution_for(index, distribution)
-    plan = Standardiser(
-        index, checked_scale(scale), method, record.calibration(calibration), record
-    )
-    _ = plan.fewest  # too short a record is refused now, not when lazy results are computed
-    return plan
 
 
 def _named(values: xr.DataArray, amount: xr.DataArray, plan: Standardiser) -> xr.DataArray:
     values.name = f"{plan.index.name}_{plan.scale}"
-    values.attrs = {
-        "long_name": f"{plan.scale}-month {plan.index.long_name}",
-        "units": "1",
-        **plan.attrs,
-        **_pet_attrs(amount),
-    }
+    values.attrs = plan.described(amount.attrs)
     return values
-
-
-def _pet_attrs(amount: xr.DataArray) -> dict[str, str]:
-    return {key: amount.attrs[key] for key in ("pet_method", "pet_inputs") if key in amount.attrs}
 
 
 def standardise(
@@ -91,7 +53,7 @@ def standardise(
 
     An aligned `less` is subtracted on the way, which spares SPEI a copy of the grid.
     """
-    plan = _plan(amount, index_named(name), scale, calibration, distribution)
+    plan = Standardiser.of(Record.of(amount), index_named(name), scale, calibration, distribution)
     parts = [amount] if less is None else [amount, less]
     inputs, sizes = [(part, ["time"]) for part in parts], {"time": amount.sizes["time"]}
     return _named(map_cells(plan.score, inputs, sizes, float_type(*parts), ["time"]), amount, plan)
@@ -115,15 +77,15 @@ def fit_index(
     """
     index, inputs, heat_index = index_named(name), None, None
     if isinstance(data, xr.Dataset):
-        inputs = gather_dataset(data)
+        inputs = gather_dataset(data, index.inputs)
         calibration = Record.of(data).calibration(calibration)
-        amount, heat_index = amount_of(inputs, index.name, calibration, pet_method)
+        amount, heat_index = amount_of(inputs, index, calibration, pet_method)
     else:
         amount = _given_amount(data, index)
-    plan = _plan(amount, index, scale, calibration, distribution)
+    plan = Standardiser.of(Record.of(amount), index, scale, calibration, distribution)
     sizes = {"coefficient": plan.fit_rows, "month": 12}
     fit = map_cells(plan.fit, [(amount, ["time"])], sizes, float)
-    parameters = as_parameters(fit, plan.attrs | _pet_attrs(amount))
+    parameters = as_parameters(fit, plan.attrs | pet_attrs(amount.attrs))
     if heat_index is not None:
         parameters["heat_index"] = heat_index.variable
     if inputs is not None:
@@ -141,7 +103,7 @@ def _stored_plan(parameters: xr.Dataset, amount: xr.DataArray) -> Standardiser:
 def _as_fitted(inputs: Inputs, parameters: xr.Dataset) -> Inputs:
     """The inputs from which PET comes out as it did when the parameters were fitted."""
     attrs = parameters.attrs
-    if attrs["index"] != "spei":
+    if "pet" not in index_named(attrs["index"]).inputs:
         return inputs
     needed = attrs.get("pet_inputs", "pet").split()
     if missing := [name for name in needed if name not in inputs]:
@@ -169,8 +131,8 @@ def apply_index(
     if not isinstance(data, xr.Dataset):
         amount = _given_amount(data, index)
     else:
-        observed = _as_fitted(gather_dataset(data), parameters)
-        amount, _ = amount_of(observed, index.name, None, pet_method, parameters.get("heat_index"))
+        observed = _as_fitted(gather_dataset(data, index.inputs), parameters)
+        amount, _ = amount_of(observed, index, None, pet_method, parameters.get("heat_index"))
     plan = _stored_plan(parameters, amount)
     fit = on_cells_of(as_fit(parameters), amount, "parameters")
     if others := set(fit.dims) - {"coefficient", "month", *amount.dims}:

@@ -111,6 +111,12 @@ class TileWriter:
             where = tuple(window.get(str(dim), slice(None)) for dim in values.dims)
             self._file[name][where] = values.to_numpy()
 
+    def fill(self, name: str, values: Any, window: Mapping[str, slice]) -> None:
+        """Put values in the blanks of a window of a variable that has been written."""
+        variable = self._file[name]
+        where = tuple(window.get(dim, slice(None)) for dim in variable.dimensions)
+        variable[where] = np.fmax(np.ma.filled(variable[where], np.nan), values)
+
     def _create(self, name: str, values: xr.Variable) -> None:
         sizes = {dim: len(self._file.dimensions[dim]) for dim in values.dims}
         is_float = values.dtype.kind == "f"

@@ -23,7 +23,7 @@ from gridcast.conventions import (
 )
 from gridcast.errors import GridcastError
 from gridcast.grid.boxes import thin_months
-from gridcast.grid.tasks import task
+from gridcast.grid.tiles import task
 from gridcast.io.units import QUANTITIES
 from gridcast.plausibility import months
 from gridcast.plausibility.cells import Ranked, Tally, tally

@@ -12,9 +12,9 @@ from threadpoolctl import threadpool_limits
 
 from gridcast.conventions import FEWEST_YEARS, Array, Categories, month_label, month_stamps
 from gridcast.errors import GridcastError
-from gridcast.indices.definitions import index_named
+from gridcast.indices.definitions import index_named, window_weights
 from gridcast.indices.parameters import as_fit
-from gridcast.indices.table import amount_at, fit_index, window_weights
+from gridcast.indices.table import amount_at, fit_index
 from gridcast.seasons import Season
 from gridcast.series import blend
 from gridcast.series.inputs import Means

@@ -13,8 +13,8 @@ from gridcast.conventions import Array
 from gridcast.errors import GridcastError
 from gridcast.estimators.table import make_estimator
 from gridcast.folds import inner_folds
-from gridcast.forecast.gamma_test import gamma_test, subset_scores
-from gridcast.forecast.selectors import COLLINEAR
+from gridcast.selection.gamma_test import gamma_test, subset_scores
+from gridcast.selection.selectors import COLLINEAR
 from gridcast.series.lags import LagRule, lagged
 from gridcast.series.sarima import fit_sarima
 from gridcast.series.window import Guess, Window

@@ -9,10 +9,10 @@ import xarray as xr
 
 from gridcast.conventions import MONTH_NAMES, month_in_words, month_label, month_numbers
 from gridcast.errors import GridcastError
-from gridcast.forecast.predictors import FEWEST_VALUES, Predictor, out_of_reach, runs_in_words
-from gridcast.forecast.target import Run
+from gridcast.forecast.predictors import Predictor, out_of_reach, runs_in_words
 from gridcast.grid.boxes import Box
 from gridcast.grid.ocean import OCEAN_INDICES, box_difference
+from gridcast.models.candidates import FEWEST_VALUES
 from gridcast.plausibility.screen import Screen, blanked
 from gridcast.seasons import Season
 from gridcast.sources import freshness
@@ -99,7 +99,12 @@ class Predictors:
         return found
 
     def _dynamical(
-        self, record: Record, one: Predictor, issue: int, coming: list[Run], runs: list[Run]
+        self,
+        record: Record,
+        one: Predictor,
+        issue: int,
+        coming: list[tuple[Season, int]],
+        runs: list[tuple[Season, int]],
     ) -> Predictor:
         name, due = record.name, issue + 1 - (record.source.delay or 0)
         served = {run[0].name: reach[0] for run in coming if (reach := one.reach(*run))}

@@ -6,8 +6,7 @@ import json
 import shutil
 from pathlib import Path
 
-from gridcast.workflow.areas import part_of
-from gridcast.workflow.folder import Folder
+from gridcast.workflow.folder import Folder, part_of
 
 
 def _versions(issue: Path) -> list[Path]:

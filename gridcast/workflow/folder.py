@@ -23,6 +23,11 @@ _LEDGERS = (f"{WORK}/ledger.json", "gridcast-files.json")
 _PARTIAL = f"{PARTIAL_PREFIX}*"
 
 
+def part_of(stage: str) -> Path:
+    """Where a stage leaves its rows of area.csv."""
+    return Path(WORK) / f"area-{stage}.csv"
+
+
 def _content(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()

@@ -1,5 +1,6 @@
 """The forecast stage: this issue's maps, areas and drivers, from model.nc."""
 
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -7,33 +8,29 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 from pyproj import CRS
-from scipy import sparse
 
-from gridcast.conventions import NORMAL, Array, normal_attrs, variable_name
+from gridcast.conventions import NORMAL, Array, Arrays, normal_attrs, or_worse, variable_name
+from gridcast.decisions.areas import ZoneSums, forecast_sums
+from gridcast.forecast.engine import Engine
 from gridcast.forecast.explain import explain, row_totals
-from gridcast.forecast.fitting import frame_of
-from gridcast.forecast.frame import Arrays, part, pool_owners
-from gridcast.forecast.importance import garson
-from gridcast.forecast.layout import FORECAST_DIMS, described, labels
-from gridcast.forecast.model import Model, arrays_of, forecast_cells, own_part, read_models
-from gridcast.forecast.outlook import QUANTILES
-from gridcast.forecast.predictors import Predictor
-from gridcast.forecast.scenarios import or_worse
-from gridcast.forecast.settings import HEADLINE
-from gridcast.forecast.target import Run
-from gridcast.grid.tasks import task
+from gridcast.forecast.predict import DIMS, QUANTILES, described
+from gridcast.forecast.steps import Forecast, Laid
+from gridcast.forecast.storage import Fit, open_fits, read_fit
+from gridcast.grid.region import Region
+from gridcast.grid.tiles import Tile, task
 from gridcast.io.results import disk_errors, prepared, write_netcdf
 from gridcast.io.text import file_stem, write_table
-from gridcast.seasons import Season
+from gridcast.models.chain import HEADLINE
+from gridcast.models.classifiers import importance
+from gridcast.models.features import Features
+from gridcast.results import File
+from gridcast.seasons import Season, SeasonLead
 from gridcast.study.schema import at
-from gridcast.workflow.areas import ZoneSums, area_rows, forecast_sums, part_of
-from gridcast.workflow.folder import Folder
+from gridcast.workflow.folder import Folder, part_of
 from gridcast.workflow.hindcast_stage import SELECTED
+from gridcast.workflow.index_stage import area_table
 from gridcast.workflow.job import Job
-from gridcast.workflow.model_stage import MODEL
-from gridcast.workflow.parallel import compute_all
-from gridcast.workflow.problems import Posed, load_cases, load_problem
-from gridcast.workflow.region import Share
+from gridcast.workflow.parallel import compute_each
 from gridcast.workflow.store import load
 
 
@@ -41,80 +38,97 @@ def forecast_name(season: Season, year: int) -> str:
     return f"{file_stem(season.name)}-{year}.nc"
 
 
-def write_forecasts(
-    job: Job, folder: Folder, posed: dict[Run, Posed], predictors: dict[str, Predictor], out: Path
-) -> None:
-    tree, models = read_models(folder.path / MODEL)
-    stored, selections = {(m.season, m.lead): m for m in models}, load(folder.path / SELECTED)
+def write_forecasts(job: Job, engine: Engine, folder: Folder, out: Path) -> None:
+    tree, groups = open_fits(folder.path / File.MODEL)
     with tree, at(job.study, "forecast"):
-        tasks = []
-        for run, year in job.forecasts.items():
-            selected = selections[str(list(posed).index(run))]
-            weights = job.region.weights(run[0].name)
-            arguments = (posed[run], stored[run], year, weights, predictors, selected)
-            tasks.append(task(_forecast, *arguments))
-        results = compute_all(tasks, "Forecasting")
-    tables = []
-    for (run, year), (found, sums, drivers) in zip(job.forecasts.items(), results, strict=True):
-        (season, lead), name = run, forecast_name(run[0], year)
-        header = job.header().assign_attrs(
-            season=season.name,
-            year=np.int32(year),
-            lead=np.int32(lead),
-            model=HEADLINE,
-            scheme=job.scheme.name,
-            trained_to=np.int32(stored[run].last_year),
-        )
-        maps = _maps(job, found) | _track_record(folder, run)
-        weight = job.region.whole(season.name) * posed[run].scored
-        header.attrs |= normal_attrs(found["normal"], weight)
-        write_netcdf(_with_maps(job, header, maps), out / "forecast" / name)
-        drivers.attrs = header.attrs
-        (out / "drivers").mkdir(exist_ok=True)
-        with disk_errors(out / "drivers" / name):
-            drivers.map_over_datasets(prepared).to_netcdf(out / "drivers" / name, engine="netcdf4")
-        axes = job.region.zones, job.settings.outputs, np.array([year]), job.settings.categories
-        tables.append(
-            area_rows(sums, posed[run].total, *axes, season=season.name, lead=lead, kind="forecast")
-        )
+        fits = {run: read_fit(groups[run], job.settings.models) for run in job.forecasts}
+        tables = [_write_forecast(job, engine, folder, fit, out) for fit in fits.values()]
     write_table(pd.concat(tables), out / part_of("forecast"))
 
 
-def _forecast(
-    posed: Posed,
-    model: Model,
-    year: int,
-    weights: sparse.csc_array,
-    predictors: dict[str, Predictor],
-    selected: Array,
-) -> tuple[Arrays, Arrays, xr.DataTree]:
-    """The forecast on the flattened grid, its zone sums, and its drivers."""
-    assert isinstance(model.cells, xr.Dataset)
-    problem, names = load_problem(posed.problem), labels(model.settings)
-    found = {
-        name: np.full((*(len(names[dim]) for dim in dims), weights.shape[1]), np.nan, np.float32)
-        for name, dims in FORECAST_DIMS.items()
-    }
-    zones, pool_size = ZoneSums(weights.shape[0]), len(pool_owners(problem.table))
-    weight = weights[[0]].toarray()[0] * posed.scored
-    index, importance = np.zeros((2, len(problem.table.years))), np.zeros(pool_size + 1)
-    for tile, path in posed.tiles:
-        cases, own = load_cases(path), own_part(model.cells, tile.cells).load()
-        forecast = forecast_cells(problem, cases, model.shared, own, year, model.settings)
-        for name, values in forecast.items():
-            found[name][..., cases.cell] = values
-        state, scored = arrays_of(own), posed.scored[cases.cell]
-        share = Share.of(weights, cases.cell)
-        probability = np.where(scored, forecast["probability"][:, None], np.nan)
-        zones.add(share.rows, forecast_sums(probability, [state["ranks"].T], share))
-        known = np.isfinite(cases.index)
-        index += weight[cases.cell] @ np.array([np.nan_to_num(cases.index), known])
-        if network := part(state, "learners.ann"):
-            rows = state["learners.rows"][scored]
-            importance += row_totals(rows, pool_size, garson(network)[scored])
+@dataclass(frozen=True)
+class _Summed:
+    """A tile's forecast of its cells, its sums in the zones `rows`, and its part of the drivers."""
+
+    cell: Array
+    maps: Arrays
+    rows: Array
+    sums: Arrays
+    index: Array
+    """(2, year): the weighted total of the index that came about, and of the weights."""
+    importance: tuple[Array, Array]
+
+
+def _summed(
+    found: Forecast | None, laid: Laid, tile: Tile, region: Region, season: str
+) -> _Summed | None:
+    if found is None:
+        return None
+    cases, prediction = found.cases, found.prediction
+    scored, weight = (one[np.isin(laid.cell, cases.cell)] for one in (laid.scored, laid.weight))
+    weights = region.weights(season)[:, np.searchsorted(tile.cells, cases.cell)]
+    rows, shares = importance(found.fit.states, len(scored))
+    return _Summed(
+        cases.cell,
+        {
+            name: getattr(prediction, name).take(0, dims.index("year"))
+            for name, dims in DIMS.items()
+        },
+        region.rows,
+        forecast_sums(
+            np.where(scored, prediction.probability, np.nan), [found.fit.ranks.T], weights
+        ),
+        weight * scored @ np.array([np.nan_to_num(cases.index), np.isfinite(cases.index)]),
+        (rows[scored], shares[scored]),
+    )
+
+
+def _write_forecast(job: Job, engine: Engine, folder: Folder, fit: Fit, out: Path) -> pd.DataFrame:
+    """Write one season's maps and drivers, and return its rows of area.csv."""
+    (season, lead), year = fit.run, job.forecasts[fit.run]
+    tasks = [
+        task(_summed, found, laid, tile, job.region.within(tile.cells), season.name)
+        for found, laid, tile in zip(
+            engine.forecast(fit, year), engine.cases[fit.run], engine.tiles, strict=True
+        )
+    ]
+    found: Arrays = {}
+    zones, index, weights = ZoneSums(len(job.region.zones)), np.zeros(()), np.zeros(0)
+    for part in filter(None, compute_each(tasks, "Forecasting")):
+        for name, values in part.maps.items():
+            if name not in found:
+                found[name] = np.full((*values.shape[:-1], job.like.size), np.nan, np.float32)
+            found[name][..., part.cell] = values
+        zones.add(part.rows, part.sums)
+        index, weights = (
+            index + part.index,
+            row_totals(part.importance[0], weights, part.importance[1]),
+        )
+
+    maps = _maps(job, found) | _track_record(folder, fit.run)
+    judged = job.region.whole(season.name) * maps["judged"][0].ravel()
+    header = job.header().assign_attrs(
+        normal_attrs(found["normal"], judged),
+        season=season.name,
+        year=np.int32(year),
+        lead=np.int32(lead),
+        model=HEADLINE,
+        scheme=job.scheme.name,
+        trained_to=np.int32(fit.last_year),
+    )
+    name = forecast_name(season, year)
+    write_netcdf(_with_maps(job, header, maps), out / File.FORECASTS / name)
+
+    features = Features(engine.design_of(fit, year).get().table, fit.pooled.shared.features)
+    selected = load(folder.path / SELECTED)[str(list(job.runs).index(fit.run))]
     regional = index[0] / np.where(index[1] > 0, index[1], np.nan)
-    frame = frame_of(problem, model.shared)
-    return found, zones.sums, explain(frame, predictors, regional, year, selected, importance)
+    drivers = explain(features, engine.predictors, regional, year, selected, weights)
+    drivers.attrs, path = header.attrs, out / File.DRIVERS / name
+    path.parent.mkdir(exist_ok=True)
+    with disk_errors(path):
+        drivers.map_over_datasets(prepared).to_netcdf(path, engine="netcdf4")
+    table = area_table(job, folder, season)
+    return table.forecast(zones.sums, np.array([year]), job.settings.outputs, lead)
 
 
 def _maps(job: Job, found: Arrays) -> dict[str, tuple[Array, dict[str, Any]]]:
@@ -123,10 +137,10 @@ def _maps(job: Job, found: Arrays) -> dict[str, tuple[Array, dict[str, Any]]]:
     def told(meaning: str) -> dict[str, Any]:
         return {"long_name": meaning, "units": "1"}
 
-    settings, names = job.settings, job.settings.categories.names
+    settings, names = job.settings, job.target.categories.names
     probability, chance = (
         found["probability"][-1],
-        or_worse(found["probability"]).astype("f4").clip(0, 1),
+        or_worse(found["probability"], axis=1).astype("f4").clip(0, 1),
     )
     maps = {
         f"probability_{variable_name(name)}": (values, told(f"probability of the category {name}"))
@@ -149,18 +163,18 @@ def _maps(job: Job, found: Arrays) -> dict[str, tuple[Array, dict[str, Any]]]:
     )
     for share, values in zip(QUANTILES, found["quantiles"], strict=True):
         maps[f"quantile_{round(100 * share)}"] = values, told(f"{share:.0%} quantile of the index")
-    for threshold, values in zip(settings.thresholds, found["below"], strict=True):
+    for threshold, values in zip(job.target.thresholds, found["below"], strict=True):
         name = variable_name(f"{threshold:g}".replace("-", "minus_"))
         meaning = told(f"probability that the index is {threshold:g} or below")
         maps[f"probability_below_{name}"] = values, meaning | {"threshold": threshold}
     return maps
 
 
-def _track_record(folder: Folder, run: Run) -> dict[str, tuple[Array, dict[str, Any]]]:
+def _track_record(folder: Folder, run: SeasonLead) -> dict[str, tuple[Array, dict[str, Any]]]:
     season, lead = run
     with (
-        xr.open_dataset(folder.path / "skill.nc", engine="netcdf4") as every_skill,
-        xr.open_dataset(folder.path / "observed.nc", engine="netcdf4") as every_season,
+        xr.open_dataset(folder.path / File.SKILL, engine="netcdf4") as every_skill,
+        xr.open_dataset(folder.path / File.OBSERVED, engine="netcdf4") as every_season,
     ):
         skill = every_skill.sel(model=HEADLINE, season=season.name, lead=lead)
         observed = every_season.sel(season=season.name)

@@ -1,5 +1,6 @@
 """A study and its inputs, as the arguments that the science code takes."""
 
+import uuid
 from datetime import UTC, datetime
 from functools import cached_property
 from json import dumps
@@ -8,57 +9,67 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from gridcast.conventions import Array, month_label, month_numbers, space_dims
+from gridcast.conventions import Array, month_label, month_numbers, yes_or_no
 from gridcast.errors import GridcastError
 from gridcast.folds import Scheme
-from gridcast.forecast.layout import yes_or_no
 from gridcast.forecast.predictors import Predictor, count_candidates, reduced_predictors
-from gridcast.forecast.settings import DEFAULT_MODELS, Settings
-from gridcast.forecast.target import READY_MADE, Run, Target, season_years
-from gridcast.grid.tiles import space_coordinates
-from gridcast.indices.definitions import index_named
+from gridcast.forecast.question import as_models
+from gridcast.forecast.target import Target, season_years
+from gridcast.grid.region import Region
+from gridcast.grid.regrid import regrid
+from gridcast.grid.tiles import blank_map, space_coordinates, with_places
+from gridcast.grid.zones import cell_mask
+from gridcast.indices.definitions import INDICES, READY_MADE
 from gridcast.indices.evapotranspiration import choose_pet_method
-from gridcast.indices.fitting import distribution_for
-from gridcast.seasons import Season
+from gridcast.io.open import open_static
+from gridcast.models.settings import DEFAULT_MODELS, Settings
+from gridcast.seasons import Season, SeasonLead
 from gridcast.study.schema import Study, at
 from gridcast.workflow.inputs import Inputs
-from gridcast.workflow.region import Region
 from gridcast.workflow.size import MOST_GRID_CELLS, Size
 from gridcast.workflow.store import code_digest, digest, versions
 
 STAGES = ("index", "hindcast", "forecast", "bulletin")
 _INDEX_TABLES = {"title", "synthetic", "region", "observations", "index", "seasons"}
+_POLYGON_FILES = (".geojson", ".json", ".shp", ".gpkg", ".zip")
 
 
 class Job:
     """Creating one makes every check that needs no long computation."""
 
-    def __init__(self, study: Study, inputs: Inputs, stage: str = "forecast") -> None:
+    def __init__(
+        self, study: Study, inputs: Inputs, stage: str = "forecast", models: Any = None
+    ) -> None:
+        """`models` replace the study's."""
         self.study, self.inputs, self.stage = study, inputs, stage
-        self.observations = _with_places(inputs.observations, study.title)
-        totals = "season_months" in inputs.observations.attrs
+        self.observations = with_places(inputs.observations, study.title)
         index, forecast, hindcast = study.index, study.forecast, study.hindcast
-        self.target = Target(
-            inputs.index_name, inputs.calibration, index.distribution, index.pet, totals
-        )
         with at(study, "index"):
-            wanted = {self.target.index, *index.also}
-            self.pet_method = (
-                choose_pet_method(set(self.observations), index.pet) if "spei" in wanted else None
+            self.target = Target(
+                INDICES.get(inputs.index_name, READY_MADE),
+                inputs.calibration,
+                index.distribution,
+                index.pet,
+                "season_months" in inputs.observations.attrs,
+                index.categories,
+                tuple(sorted(set(forecast.thresholds))),
             )
-            if self.target.index != READY_MADE:
-                distribution_for(index_named(self.target.index), index.distribution)
-            elif index.also:
+            wanted = [self.target.index, *(INDICES[name] for name in index.also if name in INDICES)]
+            evaporates = any("pet" in one.inputs for one in wanted)
+            self.pet_method = (
+                choose_pet_method(set(self.observations), index.pet) if evaporates else None
+            )
+            if self.target.index.is_ready_made and index.also:
                 raise GridcastError("A ready-made index gives no other. Remove also.")
         with at(study, "forecast"):
             self.settings = Settings(
-                models=forecast.models or DEFAULT_MODELS,
+                models=forecast.models or DEFAULT_MODELS if models is None else as_models(models),
                 kernel=forecast.kernel,
                 raw=forecast.raw,
-                thresholds=tuple(sorted(set(forecast.thresholds))),
-                categories=index.categories,
                 **study.selection.model_dump(),
             )
+        # No hash can vouch for a caller's own code, so nothing that it made is used twice.
+        self.own_code = uuid.uuid4().hex if self.settings.given else ""
         self.scheme = Scheme(
             hindcast.scheme, hindcast.block, hindcast.gap, hindcast.years, hindcast.train
         )
@@ -76,35 +87,57 @@ class Job:
     @cached_property
     def like(self) -> xr.DataArray:
         """A blank map."""
-        sizes = {dim: self.observations.sizes[dim] for dim in space_dims(self.observations)}
-        blank = np.broadcast_to(np.float32(0), tuple(sizes.values()))
-        return xr.DataArray(blank, self.space.coords, list(sizes))
+        return blank_map(self.observations)
 
     @cached_property
     def region(self) -> Region:
-        return Region.of(self.study, self.inputs, self.like)
+        study, density, masks = self.study, None, {}
+        if raster := study.region.weights:
+            with at(study, "region.weights"):
+                density = self._on_cells(open_static(raster.path, raster.variable).fillna(0))
+        for name, season in study.seasons.items():
+            with at(study, f"seasons.{name}.mask"):
+                if season.mask and season.mask.suffix.lower() in _POLYGON_FILES:
+                    masks[name] = cell_mask(self.like, season.mask)
+                elif season.mask:  # a raster marks its cells with any value above zero
+                    masks[name] = self._on_cells((open_static(season.mask) > 0) * 1.0).fillna(0)
+        with at(study, "region"):
+            return Region.of(
+                self.like,
+                self.inputs.boundary,
+                self.inputs.zones,
+                density=density,
+                masks=masks,
+                keep_doubtful=study.region.keep_doubtful_cells,
+                cut=bool(study.region.box),
+            )
+
+    def _on_cells(self, raster: xr.DataArray) -> xr.DataArray:
+        return regrid(raster, self.like, conservative=True).compute()
 
     @cached_property
     def months(self) -> Array:
         return month_numbers(self.observations["time"])
 
     @cached_property
-    def forecasts(self) -> dict[Run, int]:
+    def forecasts(self) -> dict[SeasonLead, int]:
         """The year that each season's coming forecast is for, by its season and lead."""
         coming = {season: season.upcoming(self.inputs.issue) for season in self.inputs.seasons}
-        return {(season, lead): year for season, (year, lead) in coming.items()}
+        return {SeasonLead(season, lead): year for season, (year, lead) in coming.items()}
 
     @cached_property
-    def runs(self) -> dict[Run, Array]:
+    def runs(self) -> dict[SeasonLead, Array]:
         """Every season and lead that is hindcast, with the years that its cases span."""
-        asked = [(season, lead) for season in self.inputs.seasons for lead in self.inputs.leads]
+        asked = [
+            SeasonLead(season, lead) for season in self.inputs.seasons for lead in self.inputs.leads
+        ]
         runs = {}
         for run in sorted({*asked, *self.forecasts}, key=self._position):
             years = self.years(run[0])
             runs[run] = np.arange(years[0], max(years[-1], self.forecasts.get(run, 0)) + 1)
         return runs
 
-    def _position(self, run: Run) -> tuple[int, int]:
+    def _position(self, run: SeasonLead) -> tuple[int, int]:
         return self.inputs.seasons.index(run[0]), -run[1]
 
     def years(self, season: Season) -> Array:
@@ -117,7 +150,8 @@ class Job:
             for season in self.inputs.seasons:
                 with at(self.study, "hindcast"):
                     planned = self.scheme.folds(self.years(season), self.years(season))
-                folds, scored = len(planned), sum(len(fold.test) for fold in planned)
+                folds = max(folds, len(planned))
+                scored = max(scored, sum(len(fold.test) for fold in planned))
         too_large = self.like.size > MOST_GRID_CELLS
         index = self.study.index
         return Size(
@@ -145,7 +179,7 @@ class Job:
         }
         study = {name: repr(getattr(self.study, name)) for name in tables}
         delays = [] if stage == "index" else [one.delay for one in self.predictors.values()]
-        runs = [] if stage == "index" else list(self.runs)
+        runs = [] if stage == "index" else [*self.runs, self.settings.outputs, self.own_code]
         return digest(
             code_digest(), study, files, self.target, self.inputs.issue, delays, runs, *more
         )
@@ -153,7 +187,7 @@ class Job:
     @cached_property
     def labels(self) -> dict[str, Any]:
         """Attributes that go on every variable too, so that a map of one is labelled."""
-        return self.settings.categories.attrs | {
+        return self.target.categories.attrs | {
             "synthetic": yes_or_no(self.study.synthetic),
             "raw": yes_or_no(self.settings.raw),
         }
@@ -168,7 +202,7 @@ class Job:
             "title": self.study.title + synthetic,
             "source": f"gridcast {versions()['gridcast']}",
             "history": f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ} written by gridcast",
-            "index": self.target.index,
+            "index": self.target.index.name,
             "calibration": np.array(self.target.calibration, np.int32),
             "issue": month_label(self.inputs.issue),
             "study": self.study.text,
@@ -178,15 +212,3 @@ class Job:
         if self.pet_method:
             attrs["pet_method"] = self.pet_method
         return self.space.assign_coords(coords).assign_attrs(attrs | self.labels)
-
-
-def _with_places(observations: xr.Dataset, name: str) -> xr.Dataset:
-    """A lone series as one place."""
-    if space_dims(observations):
-        return observations
-    located = {
-        axis: ("place", [observations[axis].item()])
-        for axis in ("lat", "lon")
-        if axis in observations.coords
-    }
-    return observations.drop_vars(located).expand_dims(place=[name]).assign_coords(located)

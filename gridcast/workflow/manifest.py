@@ -12,10 +12,9 @@ from typing import Any
 import xarray as xr
 
 from gridcast.conventions import month_label, this_month
-from gridcast.forecast.settings import HEADLINE
 from gridcast.indices.flags import count_flags
-from gridcast.workflow.areas import part_of
-from gridcast.workflow.folder import Folder
+from gridcast.models.chain import HEADLINE
+from gridcast.workflow.folder import Folder, part_of
 from gridcast.workflow.forecast_stage import forecast_name
 from gridcast.workflow.job import Job
 from gridcast.workflow.store import versions
@@ -124,7 +123,7 @@ def _facts(job: Job, folder: Folder, stages: list[str]) -> dict[str, Any]:
         "version": versions()["gridcast"],
         "made": date.today().isoformat(),
         "stages": stages,
-        "index": job.target.index,
+        "index": job.target.index.name,
         "pet_method": job.pet_method,
         "calibration": job.target.calibration,
         "issue": month_label(job.inputs.issue),
@@ -136,7 +135,10 @@ def _facts(job: Job, folder: Folder, stages: list[str]) -> dict[str, Any]:
         "raw": settings.raw,
         "models": settings.outputs,
         "headline": HEADLINE,
-        "categories": {"names": settings.categories.names, "limits": settings.categories.limits},
+        "categories": {
+            "names": job.target.categories.names,
+            "limits": job.target.categories.limits,
+        },
         "seasons": [
             {"name": s.name, "first": s.first, "last": s.last, "span": s.span} for s in seasons
         ],

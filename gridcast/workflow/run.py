@@ -4,8 +4,8 @@ import logging
 import os
 from collections.abc import Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 from functools import cached_property
-from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -14,16 +14,19 @@ import xarray as xr
 
 from gridcast.conventions import month_label, month_numbers
 from gridcast.errors import GridcastError, suggest
+from gridcast.forecast.engine import Engine
+from gridcast.forecast.fitting import CellFit, SharedFit
 from gridcast.forecast.predictors import Predictor
-from gridcast.forecast.target import Run
+from gridcast.forecast.steps import Hindcast
+from gridcast.forecast.storage import Pooled
 from gridcast.io.results import safe_interrupts
 from gridcast.products.publish import publish
 from gridcast.progress import progress
-from gridcast.results import Outcome
+from gridcast.results import FILES, File, Outcome
+from gridcast.seasons import SeasonLead
 from gridcast.study.load import load_study
 from gridcast.study.schema import Study
 from gridcast.workflow.archive import archive_bulletin, archive_forecast, previous_issue
-from gridcast.workflow.cube import Cube
 from gridcast.workflow.folder import Folder
 from gridcast.workflow.forecast_stage import forecast_name, write_forecasts
 from gridcast.workflow.hindcast_stage import write_hindcast
@@ -31,24 +34,12 @@ from gridcast.workflow.index_stage import write_index
 from gridcast.workflow.inputs import load_inputs
 from gridcast.workflow.job import STAGES, Job
 from gridcast.workflow.manifest import continues, keeps_areas, write_manifest
-from gridcast.workflow.model_stage import MODEL, reusable, write_model
+from gridcast.workflow.model_stage import reusable, write_model
 from gridcast.workflow.parallel import LostWorkerError, map_in_processes, parallel, preload
-from gridcast.workflow.problems import Posed, load_problem, pose, read_predictors
 from gridcast.workflow.revisions import noted, revisions
-from gridcast.workflow.store import code_digest, digest
+from gridcast.workflow.store import DiskStore, code_digest, digest, fields_of
 
 log = logging.getLogger(__name__)
-
-_FILES = {
-    "index": ["index.nc", "flags.nc", "observed.nc", "conditions.nc", "area.csv", "run.json"],
-    "hindcast": ["hindcast.nc", "skill.nc", "skill.csv", "area_skill.csv"],
-    "forecast": [],
-    "bulletin": ["bulletin.html"],
-}
-_OTHER_FILES = (
-    *("events.csv", "conditions.csv", "region.geojson", MODEL),
-    *("forecast", "drivers", "maps", "review"),
-)
 
 
 def run(
@@ -59,13 +50,18 @@ def run(
     workers: int | None = None,
     scheduler: str | None = None,
     offline: bool = False,
+    models: Any = None,
 ) -> Outcome:
     """Run a study file, or a ready study by name, and write its results into the folder `out`.
 
     `stage` stops after "index", "hindcast", "forecast" or "bulletin". The last two use a stored
     model.nc where it still fits the study; a whole run trains on any new years. Work goes to
     `scheduler`, to `workers` processes, to an existing dask client or to the study's [cluster]:
-    the first that is given. `offline` uses only what has been fetched.
+    the first that is given. `offline` uses only what has been fetched. `models` replace the
+    study's, and may include your own: see `Model`.
+
+    Example:
+        >>> gridcast.run("study.toml", "out").forecast("rabi")
     """
     if stage not in (None, *STAGES):
         raise GridcastError(f"'{stage}' is not a stage. {suggest(str(stage), STAGES)}")
@@ -78,14 +74,16 @@ def run(
             if workers is not None and not scheduler:
                 stack.enter_context(parallel(workers))
                 preload(*["gridcast.products.atlas"] * (last == "bulletin"), "dask.array")
-            job = _checked_job(loaded, last, offline)
+            job = _checked_job(loaded, last, offline, models)
             folder = stack.enter_context(Folder(Path(out)).locked())
-            folder.set_aside_unrecorded(chain(*_FILES.values(), _OTHER_FILES))
-            folder.check_free(name for one in wanted for name in _FILES[one])
+            folder.set_aside_unrecorded(FILES)
+            folder.check_free(file for file in FILES if file.always and file.stage in wanted)
             job.size.check_disk(folder.path)
             if scheduler or workers is None:  # a queue is asked for jobs only once all is in order
                 stack.enter_context(parallel(None, scheduler, loaded.cluster))
-            _Runner(job, folder, wanted, retrain=stage is None).run()
+            runner = _Runner(job, folder, wanted, retrain=stage is None)
+            stack.callback(runner.store.clear)
+            runner.run()
 
     try:
         attempt()
@@ -95,10 +93,29 @@ def run(
     return Outcome(Path(out).expanduser())
 
 
-def _checked_job(study: Study, stage: Any, offline: bool) -> Job:
+def review(
+    out: str | os.PathLike[str], study: str | os.PathLike[str] | None = None, **options: Any
+) -> Path:
+    """Set the forecasts archived in `out` beside what happened, and return the review's folder.
+
+    With a `study`, the index is first brought up to date; `options` are those of `run`.
+    """
+    from gridcast.products.review import review as draw_review  # matplotlib is slow to import
+
+    outcome = run(study, out, stage="index", **options) if study else Outcome(Path(out))
+    with (
+        safe_interrupts(),
+        Folder(outcome.folder).locked() as folder,
+        folder.staged("review", "") as staging,
+    ):
+        draw_review(folder.path, staging)
+    return folder.path / File.REVIEW
+
+
+def _checked_job(study: Study, stage: Any, offline: bool, models: Any) -> Job:
     with dask.config.set(scheduler="threads"), xr.set_options(use_numbagg=False):
         inputs = load_inputs(study, offline, "forecast" if stage == "bulletin" else stage)
-        return Job(study, inputs, stage)
+        return Job(study, inputs, stage, models)
 
 
 class _Runner:
@@ -108,17 +125,19 @@ class _Runner:
         self.job, self.folder, self.wanted = job, folder, wanted
         self.may_reuse = "forecast" in wanted and not retrain
         self.history = folder.work / "revisions"
+        self.store = DiskStore(folder.work, code_digest() + job.own_code)
 
     def run(self) -> None:
         job, folder = self.job, self.folder
         if not folder.is_current("index", job.key("index")):
             with folder.staged("index", job.key("index"), self._outdated_by_index) as out:
-                write_index(job, self.cube, out)
+                write_index(job, self.observations, out)
             self._describe("index")
         if "hindcast" in self.wanted and not self._is_current("hindcast"):
             key = self._key("hindcast", bool(self.reused))
             with folder.staged("hindcast", key, self._outdated_by_hindcast) as out:
-                write_hindcast(job, folder, self.posed, self.ends, out)
+                write_hindcast(job, self.engine, folder, self.ends, out)
+            self.store.prune(SharedFit, Hindcast)
             self._describe("index", "hindcast")
         if "forecast" in self.wanted:
             self._forecast()
@@ -169,22 +188,25 @@ class _Runner:
 
     def _forecast(self) -> None:
         job, folder = self.job, self.folder
-        has_model = folder.owns(MODEL) or (self.may_reuse and (folder.path / MODEL).exists())
+        has_model = folder.owns(File.MODEL) or (
+            self.may_reuse and (folder.path / File.MODEL).exists()
+        )
         if self._is_current("forecast") and has_model:
             return
         folder.check_free(f"forecast/{forecast_name(s, y)}" for (s, _), y in job.forecasts.items())
         if not self.reused and not folder.is_current("model", job.key("model")):
-            folder.check_free([MODEL])
+            folder.check_free([File.MODEL])
             with folder.staged("model", job.key("model")) as out:
-                write_model(job, folder, self.posed, self.ends, out)
+                write_model(job, self.engine, self.ends, out)
+            self.store.prune(Pooled, CellFit)
         key = self._key("forecast", bool(self.reused))
         with folder.staged("forecast", key, self._outdated_by_forecast) as out:
-            write_forecasts(job, folder, self.posed, self.predictors, out)
+            write_forecasts(job, self.engine, folder, out)
 
     def _publish(self) -> None:
         folder, inputs = self.folder, self.job.inputs
         previous = previous_issue(folder, month_label(inputs.issue))
-        facts = (folder.path / "run.json").read_bytes()
+        facts = (folder.path / File.RUN).read_bytes()
         key = digest(
             code_digest(True), folder.key("forecast"), facts, previous, inputs.fingerprints
         )
@@ -206,43 +228,43 @@ class _Runner:
         }
 
     @cached_property
-    def cube(self) -> Cube:
+    def observations(self) -> xr.Dataset:
+        copy = self.store.copy(self.job.observations)
+        for name, identity in self._identities.items():
+            if name in copy and "time" in copy[name].dims:
+                revisions(self.history, name, identity, self.job.months, fields_of(copy[name]))
+        return copy
+
+    @cached_property
+    def engine(self) -> Engine:
         job = self.job
-        cube = Cube.of(job.observations, self.folder.work / "observations", job.key("index"))
-        for name in cube.attrs.keys() & self._identities.keys():
-            fields = (field for slab in cube.slabs(name) for field in slab)
-            revisions(self.history, name, self._identities[name], job.months, fields)
-        return cube
+        predictors = {name: self._read(name, one) for name, one in job.predictors.items()}
+        question = job.target, job.settings, job.region, job.runs
+        return Engine(self.observations, predictors, *question, self.store)
+
+    def _read(self, name: str, predictor: Predictor) -> Predictor:
+        """A predictor in memory. It is small once it is in boxes."""
+        values, label = predictor.values.compute(scheduler="threads"), f"'{name}' predictor"
+        axis = "issue" if predictor.is_dynamical else "time"
+        fields = values.transpose(axis, ...).to_numpy()
+        revisions(self.history, label, self._identities[label], month_numbers(values[axis]), fields)
+        return replace(predictor, values=values)
 
     @cached_property
-    def predictors(self) -> dict[str, Predictor]:
-        predictors = read_predictors(self.job)
-        for name, predictor in predictors.items():
-            axis, label = "issue" if predictor.is_dynamical else "time", f"'{name}' predictor"
-            values = predictor.values.transpose(axis, ...)
-            months = month_numbers(values[axis])
-            revisions(self.history, label, self._identities[label], months, values.to_numpy())
-        return predictors
+    def reused(self) -> dict[SeasonLead, int] | None:
+        return reusable(self.job, self.engine, self.folder) if self.may_reuse else None
 
     @cached_property
-    def posed(self) -> dict[Run, Posed]:
-        return pose(self.job, self.folder, self.cube, self.predictors)
-
-    @cached_property
-    def reused(self) -> dict[Run, int] | None:
-        return reusable(self.job, self.folder, self.posed) if self.may_reuse else None
-
-    @cached_property
-    def ends(self) -> dict[Run, int]:
+    def ends(self) -> dict[SeasonLead, int]:
         """The last year of each run's hindcast.
 
         The record stops at the issue month, unless the study names later years to score or train
         on. A stored model keeps the track record that it was made with.
         """
-        scheme, ends = self.job.scheme, {}
-        named = [period[1] for period in (scheme.years, scheme.train) if period]
-        for run, one in self.posed.items():
-            ended = run[0].upcoming(self.job.inputs.issue)[0] - 1
-            latest = min(int(load_problem(one.problem).observed[-1]), max([ended, *named]))
+        job, ends = self.job, {}
+        named = [period[1] for period in (job.scheme.years, job.scheme.train) if period]
+        for run in job.runs:
+            ended = run.season.upcoming(job.inputs.issue)[0] - 1
+            latest = min(int(job.years(run.season)[-1]), max([ended, *named]))
             ends[run] = min(latest, (self.reused or {}).get(run, latest))
         return ends

@@ -1,37 +1,57 @@
-"""Finished pieces of work, each named by a hash of all that went into it."""
+"""A study's work on disk, each piece named by a hash of all that went into it."""
 
 import hashlib
-from collections.abc import Callable, Collection, Mapping
-from functools import cache
+import math
+import shutil
+import uuid
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cache, lru_cache
 from importlib.metadata import version
 from pathlib import Path
+from typing import Any, Generic, TypeVar
 
+import dask
 import numpy as np
+import xarray as xr
 
-from gridcast.forecast.frame import Arrays
+from gridcast.conventions import Arrays, space_dims
+from gridcast.forecast.cases import Cases
+from gridcast.forecast.store import Store, flatten, rebuild
 from gridcast.io.atomic import atomic
+from gridcast.progress import progress
+from gridcast.workflow.parallel import compute_all
+
+T = TypeVar("T")
 
 _PACKAGE = Path(__file__).parents[1]
+_LIBRARIES = ("gridcast", "numpy", "scipy", "numba", "xarray", "scikit-learn")
+_VALUES_AT_ONCE = 2**22
+_CELLS_A_CHUNK = 2304
 
 
 def digest(*parts: object) -> str:
-    """A hash of arrays, mappings of arrays, and anything else whose repr says all about it."""
+    """A hash of arrays, of containers of them, and of anything whose repr says all about it."""
     hashed = hashlib.sha256()
     for part in parts:
+        if isinstance(part, Cases):
+            part = flatten(part)
         if isinstance(part, Mapping):
-            hashed.update(digest(*(x for item in sorted(part.items()) for x in item)).encode())
+            part = tuple(sorted(part.items()))
+        if type(part) is tuple:
+            hashed.update(digest(*part).encode())
         elif isinstance(part, np.ndarray):
             # NaN has many bit patterns, and zero has two.
             same = np.where(np.isnan(part), np.nan, part + 0) if part.dtype.kind == "f" else part
             hashed.update(f"{part.dtype}{part.shape}".encode() + same.tobytes())
         else:
-            hashed.update(f"{part!r};".encode())
+            hashed.update(f"{part.path.name if isinstance(part, OnDisk) else part!r};".encode())
     return hashed.hexdigest()[:32]
 
 
 @cache
 def versions() -> dict[str, str]:
-    return {name: version(name) for name in ("gridcast", "numpy", "scipy", "numba", "xarray")}
+    return {name: version(name) for name in _LIBRARIES}
 
 
 @cache
@@ -49,18 +69,102 @@ def save(path: Path, arrays: Arrays) -> Path:
     return path
 
 
-def load(path: Path, names: Collection[str] | None = None) -> Arrays:
+def load(path: Path) -> Arrays:
     with np.load(path) as file:
-        return {name: file[name] for name in names or file}
+        return dict(file)
 
 
-def kept(folder: Path, key: str, make: Callable[[], Arrays]) -> Path:
-    """The file that holds `make()`, which is called only if no earlier run left that file."""
-    path = folder / f"{key}.npz"
-    return path if path.exists() else save(path, make())
+@dataclass(frozen=True)
+class OnDisk(Generic[T]):
+    kind: type[T]
+    path: Path
+
+    def get(self) -> T:
+        return _read(self)
 
 
-def keep_only(folder: Path, paths: Collection[Path]) -> None:
-    """Drop the pieces that the run no longer needs."""
-    for path in set(folder.glob("*")) - set(paths):
-        path.unlink()
+# A file's name says what it holds, so what a worker has read once can never be stale.
+@lru_cache(maxsize=20)
+def _read(held: OnDisk[Any]) -> Any:
+    return rebuild(held.kind, load(held.path))
+
+
+@dataclass(frozen=True)
+class DiskStore(Store):
+    """Keeps what is costly between runs, and what is quick to make until `clear`."""
+
+    folder: Path
+    code: str
+    """A hash of the code that makes the values."""
+    _in_use: set[Path] = field(default_factory=set)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return DiskStore, (self.folder, self.code)
+
+    def hold(self, value: T) -> OnDisk[T]:
+        arrays = flatten(value)
+        path = self.folder / "scratch" / f"{digest(arrays)}.npz"
+        return OnDisk(type(value), path if path.exists() else save(path, arrays))
+
+    def keep(self, kind: type[T], make: Callable[[], T], *sources: object) -> OnDisk[T]:
+        path = self.folder / kind.__name__.lower() / f"{digest(self.code, *sources)}.npz"
+        return OnDisk(kind, path if path.exists() else save(path, flatten(make())))
+
+    def settle(self, tasks: Sequence[Any], label: str, here: bool = False) -> list[Any]:
+        with dask.config.set({"scheduler": "threads"} if here else {}):
+            found = list(compute_all(tasks, label))
+        self._in_use.update(one.path for one in found if isinstance(one, OnDisk))
+        return found
+
+    def prune(self, *kinds: type) -> None:
+        """Drop the values of these kinds that this run has had no use for."""
+        for kind in kinds:
+            for path in set((self.folder / kind.__name__.lower()).glob("*")) - self._in_use:
+                path.unlink()
+
+    def clear(self) -> None:
+        _read.cache_clear()
+        # The others are release 0.1.0's, which nothing reads.
+        for name in ("scratch", "observations", "cases", "final", "training"):
+            shutil.rmtree(self.folder / name, ignore_errors=True)
+
+    def copy(self, observations: xr.Dataset) -> xr.Dataset:
+        """A copy from which any tile reads quickly.
+
+        Source files are usually compressed a month at a time, so reading each tile from them would
+        unpack the whole record again for every tile.
+        """
+        path, dims = self.folder / "scratch" / f"{uuid.uuid4().hex}.zarr", space_dims(observations)
+        monthly = [name for name, values in observations.items() if "time" in values.dims]
+        months = max(_VALUES_AT_ONCE // math.prod(observations.sizes[dim] for dim in dims), 1)
+        side = round(_CELLS_A_CHUNK ** (1 / len(dims)))
+        chunks = (
+            min(months, observations.sizes["time"]),
+            *(min(side, observations.sizes[d]) for d in dims),
+        )
+        bare = (
+            xr.Dataset(
+                {
+                    name: observations[name].variable.transpose("time", *dims).astype("f4")
+                    for name in monthly
+                }
+            )
+            .drop_attrs()
+            .drop_encoding()
+            .chunk({"time": months} | dict.fromkeys(dims, -1))
+        )
+        encoding = {name: {"chunks": chunks, "compressors": None} for name in monthly}
+        with progress("Reading the observations", 1), dask.config.set(scheduler="threads"):
+            bare.to_zarr(path, encoding=encoding, consolidated=False)
+            rest = observations.drop_vars(monthly).compute()
+        copied = xr.open_dataset(path, engine="zarr", consolidated=False, cache=False)
+        return rest.assign(
+            {name: copied[name].assign_attrs(observations[name].attrs) for name in monthly}
+        )
+
+
+def fields_of(values: xr.DataArray) -> Iterator[Any]:
+    """The map of each month of a `copy`, read a few at a time."""
+    step = values.encoding["chunks"][0]
+    for start in range(0, values.sizes["time"], step):
+        yield from values[start : start + step].to_numpy()

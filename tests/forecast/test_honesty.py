@@ -5,7 +5,7 @@ import pytest
 import xarray as xr
 
 import gridcast
-from tests.weather import weather
+from tests.weather import weather, write_study
 
 CALIBRATION = (1971, 2000)
 FORECASTS = ["probability", "expected"]
@@ -50,6 +50,45 @@ def test_rewriting_what_follows_the_issue_month_changes_no_model(lead, first, la
     # The test can fail: the issue month itself does reach the forecast.
     moved = abs(after(np.datetime64(first) - 1) - before)["expected"].sel(model="blend")
     assert moved.min() > 0
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"calibration": (1991, 2015)},
+        {"calibration": None, "index": "spti", "years": None},
+        {"calibration": (1981, 2010), "index": "edi", "gap": 0, "block": 1},
+    ],
+)
+@pytest.mark.parametrize(("lead", "first"), [(6, "2001-11"), (3, "2002-02"), (12, "2001-05")])
+def test_forward_is_a_true_replay_even_in_the_calibration_years(options, lead, first):
+    observations, predictors = weather(0.5)
+    options = {"seasons": "rabi", "scheme": "forward", "years": (2000, 2003)} | options
+
+    def replay(observations, predictors):
+        found = gridcast.hindcast(observations, predictors, leads=lead, models="knn", **options)
+        return found[FORECASTS].sel(year=slice(2000, 2002))
+
+    before = replay(observations, predictors)
+    assert before["probability"].notnull().all()
+    later = rewritten(observations, first, "2015-12")
+    # A cell that dries up, or closes, later on must not change which cells teach the others.
+    later["precipitation"].loc[first:, 25, 65] = np.nan
+    changed = {name: rewritten(one, first, "2015-12") for name, one in predictors.items()}
+    xr.testing.assert_identical(replay(later, changed), before)
+
+
+def test_a_forward_study_scores_the_index_as_it_was_then_defined(tmp_path):
+    observations, predictors = weather(0.5, shape=(2, 2))
+    rain = observations["precipitation"]
+    extra = '[forecast]\nmodels = ["regression"]\n[hindcast]\nscheme = "forward"\nleads = [6, 3]'
+    study = write_study(tmp_path, rain.to_dataset(), predictors, extra)
+    stored = gridcast.run(study, tmp_path / "out", stage="hindcast").open("hindcast")
+    then = gridcast.spi(rain, calibration=(1971, 2000)).sel(time="2003-04-01")
+    np.testing.assert_allclose(stored["observed"].sel(season="rabi", year=2003), then, atol=1e-4)
+    direct = gridcast.hindcast(rain, predictors, models="regression", scheme="forward")
+    same = direct.sel(year=stored["year"]), stored.sel(lead=[6, 3])
+    np.testing.assert_allclose(*(one["probability"] for one in same), atol=1e-5)
 
 
 def test_the_gap_year_before_a_block_teaches_nothing():

@@ -1,5 +1,7 @@
 """The forecast's numerical parts, each against an independent implementation."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -10,14 +12,14 @@ from sklearn.decomposition import PCA
 from sklearn.linear_model import LinearRegression
 
 from gridcast.folds import Fold
-from gridcast.forecast.frame import NEAR_YEARS, Frame, fit_frame
-from gridcast.forecast.patterns import cca_options, pattern_coefficients, pcr_options
-from gridcast.forecast.predictors import Block, Candidates
-from gridcast.forecast.regression import averaged_ridge, independent_cells
-from gridcast.forecast.remainder import CERTAIN, fit_climate, needed_scores, normal_scores
 from gridcast.forecast.scenarios import interval, scenario_areas
+from gridcast.forecast.transform import CERTAIN, fit_climate, needed_scores, normal_scores
 from gridcast.kernels.anomalies import apply_lines, fit_lines
 from gridcast.kernels.standardise import index_at
+from gridcast.models.candidates import Block, Candidates
+from gridcast.models.evidence import averaged_ridge, independent_cells
+from gridcast.models.features import NEAR_YEARS, fit_features
+from gridcast.models.patterns import CanonicalCorrelation, PrincipalComponents
 
 seeds = st.integers(0, 10_000)
 
@@ -85,26 +87,30 @@ def test_copies_of_one_cell_count_as_one():
 def test_pcr_and_cca_match_scikit_learn():
     random, years = np.random.default_rng(1), np.arange(1960, 2011)
     field = random.normal(size=(30, 6)) @ random.normal(size=(6, 51)) + random.normal(size=(30, 51))
-    block = Block("field", "field", 3, slice(0, 30))
+    block = Block("field", "field", 3, stop=30)
     table = Candidates(years, field.astype("f4"), np.zeros(30), np.zeros(30), (block,))
-    frame = Frame(table, fit_frame(table, Fold(tuple(years[:50]), (2010,)), joint=True))
-    x = frame.anomalies.T.astype(float)
+    features = fit_features(table, Fold(tuple(years[:50]), (2010,)), (1960, 2009))
+    x = features.anomalies.T.astype(float)
     y = x[:50, :8] + random.normal(size=(50, 8))
     y -= y.mean(axis=0)
 
-    def ours(options, choice):
-        projection = options(frame, y.T, np.full(8, 1 / 8))[choice]
-        return pattern_coefficients(frame, y.T) @ projection @ frame.joint[:, 50]
+    def ours(model, choice):
+        cells = SimpleNamespace(features=features, residual=y.T, weight=np.full(8, 1 / 8))
+        shared = model.fit_shared(cells)
+        outputs = model.predict(cells, shared, model.fit_cells(cells, shared), [50])
+        return outputs["options"][choice, :, 0]
 
     def regressed(inputs):
         return LinearRegression().fit(inputs[:50], y).predict(inputs[50:])[0]
 
     components = PCA(3).fit(x[:50]).transform(x)
-    np.testing.assert_allclose(ours(pcr_options, 2), regressed(components), atol=1e-3)
+    np.testing.assert_allclose(ours(PrincipalComponents(), 2), regressed(components), atol=1e-3)
     canonical = CCA(2, tol=1e-12).fit(components[:50], PCA(2).fit_transform(y))
     three_and_two_modes = 2 * 3 + 1
     expected = regressed(canonical.transform(components))
-    np.testing.assert_allclose(ours(cca_options, three_and_two_modes), expected, atol=1e-3)
+    np.testing.assert_allclose(
+        ours(CanonicalCorrelation(), three_and_two_modes), expected, atol=1e-3
+    )
 
 
 def test_scenarios_keep_each_chance_and_widen_when_cells_move_together():

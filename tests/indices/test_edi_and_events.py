@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 import gridcast
-from gridcast.indices.table import window_weights
+from gridcast.indices.definitions import window_weights
 
 
 def test_effective_weights():

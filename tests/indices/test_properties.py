@@ -9,8 +9,9 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 import gridcast
+from gridcast.indices.definitions import window_weights
 from gridcast.indices.fitting import DISTRIBUTIONS
-from gridcast.indices.table import amount_at, index_flags, monthly_amount, window_weights
+from gridcast.indices.table import amount_at, index_flags, monthly_amount
 
 YEARS = (1981, 2010)
 examples = settings(max_examples=8, suppress_health_check=[HealthCheck.function_scoped_fixture])

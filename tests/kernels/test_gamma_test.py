@@ -6,9 +6,9 @@ from hypothesis import strategies as st
 from scipy.spatial import cKDTree
 
 from gridcast.errors import GridcastError
-from gridcast.forecast.gamma_test import gamma_test, m_test, subset_scores
 from gridcast.kernels.gamma_test import all_subsets, gamma_lines
 from gridcast.kernels.neighbours import neighbour_gaps
+from gridcast.selection.gamma_test import gamma_test, m_test, subset_scores
 
 
 def test_the_worked_example():

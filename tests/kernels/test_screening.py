@@ -4,8 +4,8 @@ from hypothesis import strategies as st
 from sklearn.preprocessing import StandardScaler
 
 from benchmarks.kernels import standardised
-from gridcast.forecast.selection import screen
 from gridcast.kernels.screening import standardise
+from gridcast.selection.select import screen
 
 
 def greedy(rows, target, count):

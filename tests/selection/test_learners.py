@@ -7,9 +7,8 @@ from sklearn.svm import SVC
 
 from benchmarks.kernels import driest, synthetic
 from gridcast.errors import GridcastError
-from gridcast.forecast.importance import garson
-from gridcast.forecast.learners import make_learner
 from gridcast.kernels.network import BIAS_PRECISION
+from gridcast.models.learners import garson, make_learner
 
 every_learner = pytest.mark.parametrize(
     "learner",

@@ -3,8 +3,8 @@ import pytest
 
 from benchmarks.kernels import synthetic
 from gridcast.conventions import Categories
-from gridcast.forecast.learners import LEARNERS, make_learner
-from gridcast.forecast.ordered import fit_ordered, predict_ordered
+from gridcast.models.learners import LEARNERS, make_learner
+from gridcast.models.ordered import fit_ordered, predict_ordered
 
 pytestmark = pytest.mark.parametrize("learner", [*map(make_learner, LEARNERS)], ids=LEARNERS)
 

@@ -6,8 +6,8 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
 from gridcast.errors import GridcastError
-from gridcast.forecast.gamma_test import gamma_test, subset_scores
-from gridcast.forecast.selection import SELECTORS, choose, select
+from gridcast.selection.gamma_test import gamma_test, subset_scores
+from gridcast.selection.select import SELECTORS, choose, select
 
 every_method = pytest.mark.parametrize("method", SELECTORS)
 

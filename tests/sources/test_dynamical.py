@@ -223,5 +223,5 @@ def test_a_fitted_model_keeps_to_the_runs_that_it_learned_from(rain, caplog):
     xr.testing.assert_equal(model.predict(record, {"m": runs}), before)
     with pytest.raises(GridcastError, match="fitted to the April runs"):
         model.predict(record, {"m": runs_of(rain, [5])})
-    del model._model.labels["run_ages"]  # as 0.1.0 stored it, which would have used April's
+    del model._fit.labels["run_ages"]  # as 0.1.0 stored it, which would have used April's
     xr.testing.assert_equal(model.predict(record, {"m": runs}), before)

@@ -75,10 +75,7 @@ def test_the_drivers_add_up(demo):
 
 def test_the_command_and_python_agree_and_the_planted_place_is_found(tmp_path):
     observations, predictors = weather(0.6, shape=(2, 18))
-    observations, predictors = (
-        observations.astype("f4"),
-        {"field": predictors["field"].astype("f4")},
-    )
+    predictors = {"field": predictors["field"]}
     extra = (
         '[forecast]\nissue = "2015-10"\nthresholds = [-0.8]\n[hindcast]\nleads = [6]\nblock = 15'
     )
@@ -99,7 +96,7 @@ def test_the_command_and_python_agree_and_the_planted_place_is_found(tmp_path):
         calibration=tuple(outcome.facts["calibration"]),
         years=tuple(outcome.facts["years"]),
     )
-    np.testing.assert_allclose(direct["probability"], stored, atol=2e-3)
+    np.testing.assert_allclose(direct["probability"], stored, atol=1e-5)
 
     forecast = gridcast.Forecaster.load(outcome.folder / "model.nc").predict(
         observations, predictors

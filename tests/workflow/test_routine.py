@@ -1,6 +1,7 @@
 """Running again: after a month, a change, a crash, or on other workers."""
 
 import errno
+import inspect
 import logging
 import multiprocessing
 import os
@@ -18,8 +19,9 @@ import xarray as xr
 
 import gridcast
 from gridcast import GridcastError
+from gridcast.forecast import steps
 from gridcast.study.schema import Cluster
-from gridcast.workflow import hindcast_stage, model_stage, store
+from gridcast.workflow import store
 from gridcast.workflow.folder import Folder
 from gridcast.workflow.parallel import batch_cluster
 from tests.weather import weather, write_study
@@ -62,14 +64,17 @@ def copy(finished, tmp_path):
 @pytest.fixture
 def fits(monkeypatch):
     """The lead of every tile that gets fitted."""
-    leads = []
-    for module, name in [(hindcast_stage, "hindcast_cells"), (model_stage, "final_cells")]:
-        original = getattr(module, name)
-        monkeypatch.setattr(
-            module,
-            name,
-            lambda problem, *rest, f=original: leads.append(problem.lead) or f(problem, *rest),
-        )
+    leads, keep = [], store.DiskStore.keep
+
+    def watching(self, kind, make, *sources):
+        def noted():
+            if kind in (steps.Hindcast, steps.CellFit):
+                leads.append(inspect.getclosurevars(make).nonlocals["job"].run.lead)
+            return make()
+
+        return keep(self, kind, noted, *sources)
+
+    monkeypatch.setattr(store.DiskStore, "keep", watching)
     return leads
 
 

@@ -1,8 +1,7 @@
 """One season at one lead: everything that a fold needs apart from the cells being forecast."""
 
-import json
-from collections.abc import Iterable, Mapping
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -11,22 +10,21 @@ from gridcast.conventions import FEWEST_YEARS, Array, month_label
 from gridcast.errors import GridcastError
 from gridcast.folds import Fold, Scheme
 from gridcast.forecast.cases import RECENT_WINDOWS, Cases
-from gridcast.forecast.frame import Arrays, named, part
-from gridcast.forecast.predictors import Block, Candidates, Predictor, candidate_table
-from gridcast.seasons import Season
+from gridcast.forecast.predictors import Predictor, candidate_table
+from gridcast.models.candidates import Block, Candidates
+from gridcast.seasons import Season, SeasonLead
 
 SAMPLE_CELLS = 64
 """What cells share is learned from this many of them, so its cost does not grow with the grid."""
 
 RECENT = "recent conditions"
-_TABLE_ARRAYS = ("years", "values", "lat", "lon")
 
 
-def sample_of(cells: Array) -> Array:
+def sample_of(cells: Array, season: Season) -> Array:
     """Up to `SAMPLE_CELLS` of `cells`, spread evenly and not in step with the grid's rows."""
     if not len(cells):
         raise GridcastError(
-            "No cell has an index that can show drought in this season: all are without data, "
+            f"No cell has an index that can show drought in {season.name}: all are without data, "
             "frozen, too dry or too short. Check the region, the season and the calibration years."
         )
     if len(cells) <= SAMPLE_CELLS:
@@ -37,14 +35,8 @@ def sample_of(cells: Array) -> Array:
     )
 
 
-def sample_cases(parts: Iterable[Cases], cells: Array) -> Cases:
-    """The cases of `cells`, which ascend, from the tiles that hold them."""
-    sample = Cases.joined([part.take(np.isin(part.cell, cells)) for part in parts])
-    return sample.take(np.argsort(sample.cell))
-
-
 @dataclass(frozen=True)
-class Problem:
+class Design:
     season: Season
     lead: int
     calibration: tuple[int, int]
@@ -56,32 +48,48 @@ class Problem:
     """The area of each sample cell."""
 
     @classmethod
-    def posed(
+    def of(
         cls,
-        season: Season,
-        lead: int,
+        run: SeasonLead,
         calibration: tuple[int, int],
         predictors: Mapping[str, Predictor],
         sample: Cases,
         weight: Array,
     ) -> Self:
         """Set out the candidates, with the sample's latest month as fields of their own."""
-        table = candidate_table(predictors, season, lead, sample.years)
+        table = candidate_table(predictors, *run, sample.years)
         for number, latest in enumerate(sample.recent[:, :: len(RECENT_WINDOWS)].swapaxes(0, 1)):
-            block = Block(f"{RECENT} {number}", "regional", 1, slice(0))
+            block = Block(f"{RECENT} {number}", "regional", 1)
             table = table.extended(block, latest, sample.lat, sample.lon)
         reaches = [p.delay + max(p.windows) for p in predictors.values() if not p.is_dynamical]
-        return cls(season, lead, calibration, max(*RECENT_WINDOWS, *reaches), table, sample, weight)
+        return cls(*run, calibration, max(*RECENT_WINDOWS, *reaches), table, sample, weight)
 
     @property
     def observed(self) -> Array:
         """The years whose season is whole in at least half as many cells as in the best year."""
         counts = np.isfinite(self.sample.index).sum(axis=0)
-        return self.sample.years[2 * counts >= max(counts.max(), 1)]
+        return self.sample.years[2 * counts >= counts.max(initial=1)]
+
+    @property
+    def covered(self) -> Array:
+        """Those in which most predictors have values too."""
+        return self.table.covered(self.observed, FEWEST_YEARS)
 
     def folds(self, scheme: Scheme) -> list[Fold]:
-        overlap = (self.lead + self.reach - 1) // 12
-        return scheme.folds(self.observed, self.table.covered(self.observed, FEWEST_YEARS), overlap)
+        return scheme.folds(self.observed, self.covered, (self.lead + self.reach - 1) // 12)
+
+    def replayed(self, scheme: Scheme, block: Array) -> Fold | None:
+        """The forward fold of a block of years, chosen by what was known before each."""
+        for year in np.intersect1d(block, self.observed):
+            past = self.until(year - scheme.gap - 1)
+            if len(past.observed) >= FEWEST_YEARS and (scheme.years or self._is_taught(past, year)):
+                test = np.intersect1d(block[block >= year], self.observed)
+                return Fold(tuple(past.observed.tolist()), tuple(test.tolist()))
+        return None
+
+    def _is_taught(self, past: Self, year: int) -> bool:
+        """Whether most of the predictors that will ever be of use have enough years by then."""
+        return year in self.covered and np.isin(self.covered, past.observed).sum() >= FEWEST_YEARS
 
     def final_fold(self, issue: int) -> Fold:
         """Every season that had ended by the issue month, to forecast the one after."""
@@ -95,28 +103,8 @@ class Problem:
         return Fold(tuple(train.tolist()), (int(train[-1]) + 1,))
 
     def until(self, year: int) -> Self:
-        """The problem as it stood when the season of `year` ended."""
+        """The design as it stood when the season of `year` ended."""
         kept = self.table.years <= year
         values = np.ascontiguousarray(self.table.values[:, kept])
         table = replace(self.table, years=self.table.years[kept], values=values)
         return replace(self, table=table, sample=self.sample.until(year))
-
-    @property
-    def arrays(self) -> Arrays:
-        blocks = [asdict(b) | {"rows": [b.rows.start, b.rows.stop]} for b in self.table.blocks]
-        facts = [asdict(self.season), self.lead, self.calibration, self.reach, blocks]
-        return (
-            {"facts": np.array(json.dumps(facts)), "weight": self.weight}
-            | {name: getattr(self.table, name) for name in _TABLE_ARRAYS}
-            | named("sample", self.sample.arrays)
-        )
-
-    @classmethod
-    def from_arrays(cls, arrays: Arrays) -> Self:
-        season, lead, (first, last), reach, blocks = json.loads(str(arrays["facts"]))
-        table = Candidates(
-            **{name: arrays[name] for name in _TABLE_ARRAYS},
-            blocks=tuple(Block(**block | {"rows": slice(*block["rows"])}) for block in blocks),
-        )
-        sample = Cases.from_arrays(part(arrays, "sample"))
-        return cls(Season(**season), lead, (first, last), reach, table, sample, arrays["weight"])

@@ -1,31 +1,25 @@
-"""Two-class learners that fit many cells at once: SVM, ANN and KNN.
+"""Two-class learners that fit many cells at once: SVM, ANN, KNN and any estimator.
 
 Predictors are laid out (cell, predictor, year) and are standardised by the caller. A row of zeros
 is an unused slot and changes nothing. A cell's result does not depend on the cells beside it.
 """
 
 import dataclasses
-import math
 from dataclasses import dataclass
-from numbers import Integral, Real
 from typing import Any, Protocol
 
 import numpy as np
 
 from gridcast.conventions import Array
-from gridcast.errors import GridcastError, suggest
+from gridcast.errors import GridcastError, check_positive, suggest
 from gridcast.kernels.neighbours import neighbour_means
 from gridcast.kernels.network import fit_network
 from gridcast.kernels.rfe import eliminate
 from gridcast.kernels.svm import RADIAL, fit_svm, sum_kernels
-
-State = dict[str, Array]
-"""A fitted learner: plain arrays whose first axis is the cell."""
+from gridcast.models.protocol import State
+from gridcast.selection.select import MOST_YEARS
 
 SVM_KERNELS = ("rbf", "linear", "poly")
-
-MOST_YEARS = 5_000
-"""The longest record that is fitted. An SVM's memory grows with its square."""
 
 
 class Learner(Protocol):
@@ -34,14 +28,6 @@ class Learner(Protocol):
 
     def decide(self, state: State, x: Array) -> Array:
         """Decision values (cell, m): positive for class 1, and 0 where a cell saw one class."""
-
-
-def check_positive(name: str, value: object, whole: bool = False) -> None:
-    """Refuse a setting that is not a finite number above zero."""
-    number: Any = value
-    if not (isinstance(value, Integral if whole else Real) and 0 < number < math.inf):
-        kind = "a whole number" if whole else "a number"
-        raise GridcastError(f"'{name}' must be {kind} above zero, not {value!r}.")
 
 
 def _has_both_classes(labels: Array) -> Array:
@@ -196,6 +182,67 @@ class NearestNeighbours:
         x = _queries(x, *points.shape[:2])
         share = neighbour_means(points, labels, x, min(self.neighbours, points.shape[2]))
         return _known(np.where(_has_both_classes(labels)[:, None], 2 * share - 1, 0), x)
+
+
+@dataclass(frozen=True)
+class EstimatorLearner:
+    """A scikit-learn estimator, one to a cell.
+
+    Its state is its training data, since an estimator could only be stored as a pickle. Fits are
+    seeded, so fitting again at each prediction gives the same model.
+    """
+
+    estimator: Any
+
+    def fit(self, x: Array, labels: Array) -> State:
+        return {"x": x, "y": labels}
+
+    def decide(self, state: State, x: Array) -> Array:
+        decisions, failures = np.zeros((len(x), x.shape[2]), np.float32), []
+        cells = [
+            (cell, inputs.any(axis=1), np.isfinite(y))
+            for cell, (inputs, y) in enumerate(zip(state["x"], state["y"], strict=True))
+            if inputs.any() and len(np.unique(y[np.isfinite(y)])) > 1
+        ]
+        for cell, used, known in cells:
+            inputs, y = state["x"][cell, used].T[known], state["y"][cell, known]
+            try:
+                decisions[cell] = self._decided(inputs, y, x[cell, used].T)
+            except ValueError as error:  # as when a cell has too few years for it
+                failures.append(error)
+        if failures and len(failures) == len(cells):
+            raise GridcastError(
+                f"{self.estimator!r:.80} cannot be fitted to a cell's {x.shape[1]} predictors: "
+                f"{failures[0]} Change its settings, or `keep`."
+            ) from failures[0]
+        return np.nan_to_num(decisions)
+
+    def _decided(self, inputs: Array, y: Array, queries: Array) -> Array:
+        from sklearn.base import clone, is_regressor  # slow to import
+
+        model = clone(self.estimator).fit(inputs, y)
+        if is_regressor(model):
+            return np.ravel(model.predict(queries))
+        if hasattr(model, "predict_proba"):
+            return 2 * model.predict_proba(queries)[:, 1] - 1
+        if hasattr(model, "decision_function"):
+            return model.decision_function(queries)
+        return 2 * model.predict(queries) - 1
+
+
+def garson(ann_state: State) -> Array:
+    """Each predictor's share (cell, predictor) of a network's weights, after Garson (1991).
+
+    The size of every output weight is divided among the predictors in proportion to the sizes of
+    that unit's input weights. Shares sum to 1, or are all 0 where the network is a constant.
+    """
+    routes = _shares(np.abs(ann_state["input_weights"]))
+    return _shares((routes * np.abs(ann_state["output_weights"])[..., None]).sum(axis=1))
+
+
+def _shares(sizes: Array) -> Array:
+    whole = sizes.sum(axis=-1, keepdims=True)
+    return sizes / np.where(whole > 0, whole, 1)
 
 
 LEARNERS: dict[str, type[Any]] = {

@@ -17,8 +17,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from gridcast.conventions import Array
-from gridcast.errors import GridcastError
-from gridcast.forecast.learners import check_positive
+from gridcast.errors import GridcastError, check_positive
 from gridcast.kernels import screening
 from gridcast.kernels.gamma_test import (
     NEIGHBOURS,

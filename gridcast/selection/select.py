@@ -6,13 +6,13 @@ import numpy as np
 import xarray as xr
 
 from gridcast.conventions import Array
-from gridcast.errors import GridcastError, suggest
-from gridcast.forecast.learners import MOST_YEARS, check_positive
-from gridcast.forecast.selectors import COLLINEAR, SELECTORS, ranks
+from gridcast.errors import GridcastError, check_positive, suggest
 from gridcast.kernels.gamma_test import NEIGHBOURS, all_subsets
 from gridcast.kernels.screening import short_list, standardise
+from gridcast.selection.selectors import COLLINEAR, SELECTORS, Selector, ranks
 
-__all__ = ["SELECTORS", "check_selection", "choose", "screen", "select"]
+MOST_YEARS = 5_000
+"""The longest record that is fitted. An SVM's memory grows with its square."""
 
 MOST_ELIMINATED = 20_000
 """The most candidates that SVM-RFE takes. Its time grows with their square."""
@@ -36,19 +36,23 @@ def screen(pool: Array, local: Array, target: Array, candidates: int) -> Array:
     return short_list(pool, local, target, min(candidates, len(pool) + local.shape[1]), COLLINEAR)
 
 
-def check_selection(method: str, keep: int, c: float) -> None:
+def check_selection(method: str | Selector, keep: int, c: float) -> None:
     """Refuse settings that `choose` cannot work with."""
-    if method not in SELECTORS:
+    if not callable(method) and str(method) not in SELECTORS:
         hint = suggest(str(method), SELECTORS)
         raise GridcastError(f"'{method}' is not a selection method. {hint}")
     check_positive("keep", keep, whole=True)
     check_positive("c", c)
-    if method not in ("svm-rfe", "correlation"):
+    if _searches(method):
         all_subsets(keep)
 
 
+def _searches(method: str | Selector) -> bool:
+    return isinstance(method, str) and method not in ("svm-rfe", "correlation")
+
+
 def choose(
-    x: Array, target: Array, labels: Array, method: str, keep: int, c: float
+    x: Array, target: Array, labels: Array, method: str | Selector, keep: int, c: float
 ) -> tuple[Array, Array]:
     """Rank (1 is best) and selection, both (cell, predictor), of x (cell, predictor, year).
 
@@ -65,16 +69,17 @@ def choose(
         return ranks(np.zeros(x.shape[:2])), np.zeros(x.shape[:2], bool)
     known = np.isfinite(target)
     labels = np.where(known, labels, np.nan)
-    cost, selected = SELECTORS[method](x, target, labels, min(keep, x.shape[1]), c)
+    selector = method if callable(method) else SELECTORS[method]
+    cost, selected = selector(x, target, labels, min(keep, x.shape[1]), c)
     lowest, highest = _extremes(target)
-    selected &= lowest < highest
+    selected = selected & (lowest < highest)
     return ranks(ranks(cost) + x.shape[1] * ~selected), selected
 
 
 def select(
     candidates: xr.DataArray,
     target: xr.DataArray,
-    method: str = "svm-rfe",
+    method: str | Selector = "svm-rfe",
     keep: int = 6,
     c: float = 1.0,
 ) -> xr.Dataset:
@@ -95,7 +100,8 @@ def select(
             al. 2002). "gamma" ranks them singly by the Gamma test, then tries every subset of the
             best `keep`; "svm-rfe+gamma" does that search on what SVM-RFE leaves. "correlation"
             takes the best correlated, passing over any with |r| > 0.85 to a better one;
-            "transinformation" then tries every subset of those.
+            "transinformation" then tries every subset of those. A function of your own may stand
+            in for a name; `gridcast.selection.selectors` describes it.
         keep: How many to select. A subset search may select fewer, and takes at most 12.
         c: The SVM's penalty, as in scikit-learn's `SVC`.
 
@@ -105,13 +111,13 @@ def select(
     """
     check_selection(method, keep, c)
     candidates, target = _aligned(candidates, target)
-    fewest = NEIGHBOURS + 1 if "gamma" in method else 3
+    fewest = NEIGHBOURS + 1 if "gamma" in str(method) else 3
     if not fewest <= (years := target.sizes["year"]) <= MOST_YEARS:
         raise GridcastError(
             f"The candidates and the target share {years} years, and '{method}' takes {fewest} to "
             f"{MOST_YEARS:,}. Check their 'year' coordinates."
         )
-    if "svm-rfe" in method and (count := candidates.sizes["predictor"]) > MOST_ELIMINATED:
+    if "svm-rfe" in str(method) and (count := candidates.sizes["predictor"]) > MOST_ELIMINATED:
         raise GridcastError(
             f"SVM-RFE takes at most {MOST_ELIMINATED:,} candidates, not {count:,}. "
             "Shorten the list first, with method 'correlation'."
@@ -130,7 +136,7 @@ def select(
     )
     rank.attrs = {"long_name": "rank of the predictor, 1 for the best"}
     selected.attrs = {"long_name": "whether the predictor is selected"}
-    settings = {"method": method, "keep": keep, "c": c}
+    settings = {"method": getattr(method, "__name__", method), "keep": keep, "c": c}
     return xr.Dataset({"selected": selected, "rank": rank}, attrs=settings).transpose(
         "predictor", ...
     )
@@ -191,7 +197,7 @@ def _classes(target: Array) -> Array:
 
 
 def _select_block(
-    candidates: Array, target: Array, method: str, keep: int, c: float
+    candidates: Array, target: Array, method: str | Selector, keep: int, c: float
 ) -> tuple[Array, Array]:
     """`choose` for arrays whose leading axes broadcast, a bounded number of cells at a time."""
     p, n = candidates.shape[-2:]
@@ -205,7 +211,7 @@ def _select_block(
     candidates = np.broadcast_to(candidates, (*grid, p, n))
     targets = np.broadcast_to(target, (*grid, n)).reshape(-1, n)
     rank, selected = np.empty((len(targets), p), np.int32), np.empty((len(targets), p), bool)
-    subsets = 1 if method in ("svm-rfe", "correlation") else 2**keep
+    subsets = 2**keep if _searches(method) else 1
     batch = max(1, _VALUES_AT_ONCE // (p * n + NEIGHBOURS * subsets))
     for start in range(0, len(targets), batch):
         cells = np.arange(start, min(start + batch, len(targets)))

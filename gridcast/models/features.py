@@ -7,16 +7,16 @@ import numpy as np
 
 from gridcast.conventions import FEWEST_YEARS, Array
 from gridcast.folds import Fold
-from gridcast.forecast.predictors import FEWEST_VALUES, Block, Candidates
 from gridcast.kernels.anomalies import REACH, apply_lines, fit_lines
-
-Arrays = dict[str, Array]
+from gridcast.models.candidates import FEWEST_VALUES, Block, Candidates
 
 NEAR_YEARS = 70
 """Climate and trend are learned from this many training years, the nearest to those forecast."""
 FIELD_PATTERNS = 3
 REGIONAL_PATTERNS = 2
 JOINT_PATTERNS = 5
+# The trend is held level beyond this many years from its training years.
+_TREND_REACH = 10
 
 
 def leading_patterns(anomalies: Array, count: int) -> Array:
@@ -43,27 +43,50 @@ def _patterned(table: Candidates) -> list[Block]:
     return [block for block in table.main_blocks() if block.kind != "series"]
 
 
-def fit_frame(table: Candidates, fold: Fold, joint: bool) -> Arrays:
+@dataclass(frozen=True)
+class FeatureFit:
+    """What one fold learned of the predictors, from its training years alone."""
+
+    train: Array
+    near: Array
+    """The training years that define the climate and the trend."""
+    covered: Array
+    """The near years in which most predictors have values."""
+    calibration: Array
+    """The first and last year that define the index."""
+    lines: Array
+    loadings: tuple[Array, ...]
+    """(pattern, row) of each field."""
+    joint_rows: Array
+    joint_loadings: Array
+    reach: float = REACH
+    trend_reach: int = _TREND_REACH
+
+
+def fit_features(
+    table: Candidates, fold: Fold, calibration: tuple[int, int], joint: bool = True
+) -> "Features":
     """Learn the scaling and leading patterns of the predictors from a fold's training years."""
     train, test = np.array(fold.train), np.array(fold.test)
     distance = np.maximum(test.min() - train, train - test.max())
     near = np.sort(train[np.argsort(distance, kind="stable")[:NEAR_YEARS]])
     covered = table.covered(near, min(FEWEST_YEARS, len(near)))
     lines = fit_lines(table.values[:, np.searchsorted(table.years, train)], train, FEWEST_VALUES)
-    fitted = {"train": train, "test": test, "near": near, "covered": covered, "lines": lines}
-    fitted["reach"] = np.array(REACH)
 
     anomalies = apply_lines(table.values[:, np.searchsorted(table.years, covered)], covered, lines)
     by_area = np.sqrt(np.cos(np.radians(np.nan_to_num(table.lat))).clip(min=0)).astype(np.float32)
     anomalies *= by_area[:, None]
-    for number, block in enumerate(_patterned(table)):
-        loadings = leading_patterns(anomalies[block.rows], _pattern_count(block))
-        fitted[f"loadings.{number}"] = loadings * by_area[block.rows]
+    loadings = tuple(
+        leading_patterns(anomalies[block.rows], _pattern_count(block)) * by_area[block.rows]
+        for block in _patterned(table)
+    )
+    rows, together = np.zeros(0, int), np.zeros((JOINT_PATTERNS, 0), np.float32)
     if joint:
         rows, weights = _joint_rows(table, anomalies)
-        loadings = leading_patterns(anomalies[rows] * weights[:, None], JOINT_PATTERNS)
-        fitted |= {"joint.rows": rows, "joint.loadings": loadings * weights * by_area[rows]}
-    return fitted
+        together = leading_patterns(anomalies[rows] * weights[:, None], JOINT_PATTERNS)
+        together = together * weights * by_area[rows]
+    fit = FeatureFit(train, near, covered, np.array(calibration), lines, loadings, rows, together)
+    return Features(table, fit)
 
 
 def _joint_rows(table: Candidates, anomalies: Array) -> tuple[Array, Array]:
@@ -76,13 +99,13 @@ def _joint_rows(table: Candidates, anomalies: Array) -> tuple[Array, Array]:
 
 
 @dataclass(frozen=True)
-class Frame:
-    """A table of candidates, seen through what `fit_frame` learned."""
+class Features:
+    """A table of candidates, seen through what `fit_features` learned."""
 
     table: Candidates
-    fitted: Arrays
+    fit: FeatureFit
     memo: dict[object, Array] = field(default_factory=dict)
-    """Features that models have built from this frame."""
+    """What models have built from these features."""
 
     def columns(self, years: Array | tuple[int, ...]) -> Array:
         return np.searchsorted(self.table.years, years)
@@ -90,42 +113,56 @@ class Frame:
     @cached_property
     def train(self) -> Array:
         """The columns of all training years."""
-        return self.columns(self.fitted["train"])
+        return self.columns(self.fit.train)
 
     @cached_property
     def near(self) -> Array:
         """The columns of the training years that define the climate and the trend."""
-        return self.columns(self.fitted["near"])
+        return self.columns(self.fit.near)
 
     @cached_property
     def covered(self) -> Array:
         """The columns of the near years in which most predictors have values."""
-        return self.columns(self.fitted["covered"])
+        return self.columns(self.fit.covered)
+
+    @cached_property
+    def periods(self) -> Array:
+        """0 for each year inside the calibration period, and 1 for each outside it."""
+        (first, last), years = self.fit.calibration, self.table.years
+        return ((years < first) | (years > last)).astype(int)
+
+    @cached_property
+    def series(self) -> dict[str, Array]:
+        """The anomalies (window, year) of each predictor that is a single series."""
+        rows: dict[str, list[int]] = {}
+        for block in self.table.blocks:
+            if block.kind == "series":
+                rows.setdefault(block.name, []).append(block.start)
+        return {name: self.anomalies[own] for name, own in rows.items()}
 
     @cached_property
     def anomalies(self) -> Array:
         """Every candidate (row, year), detrended and standardised."""
-        return apply_lines(self.table.values, self.table.years, self.fitted["lines"])
+        return apply_lines(self.table.values, self.table.years, self.fit.lines)
 
     @cached_property
     def patterns(self) -> list[tuple[Block, Array]]:
         """Each field's leading components (pattern, year)."""
         return [
-            (block, self._components(self.fitted[f"loadings.{number}"], block.rows))
-            for number, block in enumerate(_patterned(self.table))
+            (block, self._components(loadings, block.rows))
+            for block, loadings in zip(_patterned(self.table), self.fit.loadings, strict=True)
         ]
 
     @cached_property
     def joint(self) -> Array:
         """The leading components of all predictors together, with unit variance."""
-        fitted = self.fitted
-        return self._standardised(self._components(fitted["joint.loadings"], fitted["joint.rows"]))
+        return self._standardised(self._components(self.fit.joint_loadings, self.fit.joint_rows))
 
     def _components(self, loadings: Array, rows: Array | slice) -> Array:
         """Bounded like their points, each of which may be ordinary while their sum is not."""
         components = loadings.astype(float) @ self.anomalies[rows]
         seen = components[:, self.train]
-        reach = self.fitted["reach"] * seen.std(axis=1, keepdims=True).clip(min=1e-30)
+        reach = self.fit.reach * seen.std(axis=1, keepdims=True).clip(min=1e-30)
         return components.clip(
             seen.min(axis=1, keepdims=True) - reach, seen.max(axis=1, keepdims=True) + reach
         )
@@ -153,19 +190,7 @@ class Frame:
 
 
 def pool_owners(table: Candidates) -> Array:
-    """The name of the predictor behind each row of `Frame.pool`."""
+    """The name of the predictor behind each row of `Features.pool`."""
     names = [[block.name] * (block.rows.stop - block.rows.start) for block in table.blocks]
     names += [[block.name] * _pattern_count(block) for block in _patterned(table)]
     return np.array([name for block in names for name in block], dtype=object)
-
-
-def part(arrays: Arrays, prefix: str) -> Arrays:
-    """The arrays that `named` filed under a prefix."""
-    start = prefix + "."
-    return {
-        key.removeprefix(start): value for key, value in arrays.items() if key.startswith(start)
-    }
-
-
-def named(prefix: str, arrays: Arrays) -> Arrays:
-    return {f"{prefix}.{key}": value for key, value in arrays.items()}

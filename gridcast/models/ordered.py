@@ -9,7 +9,8 @@ probabilities are overconfident when the same years chose them.
 import numpy as np
 
 from gridcast.conventions import Array, exact_shares
-from gridcast.forecast.learners import Learner, State
+from gridcast.models.learners import Learner
+from gridcast.models.protocol import State
 
 _FOLDS = 3
 _NEWTON_STEPS = 12

@@ -1,0 +1,259 @@
+"""The one driver of hindcasts and forecasts: tiles and folds, as dask tasks.
+
+Tiles have a fixed size, so neither the input's chunks nor the workers change a number. Every step
+hands its result to a `Store`, which in a study lets a later run take up where this one stopped.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import dask.array
+import numpy as np
+import xarray as xr
+
+from gridcast.conventions import Array, Arrays, space_dims
+from gridcast.folds import Scheme
+from gridcast.forecast import steps
+from gridcast.forecast.predict import DIMS, described, labels
+from gridcast.forecast.predictors import Predictor
+from gridcast.forecast.steps import CELLS_PER_TILE, Job
+from gridcast.forecast.storage import Fit
+from gridcast.forecast.store import Store
+from gridcast.forecast.target import Target, season_years
+from gridcast.grid.region import Region
+from gridcast.grid.tiles import Tile, Tiling, space_coordinates, task
+from gridcast.indices.flags import Flag
+from gridcast.models.settings import Settings
+from gridcast.seasons import SeasonLead
+
+ByTile = dict[SeasonLead, list[Any]]
+"""For each season and lead, a task or its result for each of `Engine.tiles`."""
+
+
+@dataclass(frozen=True)
+class Engine:
+    """`observations` have an axis of space, and `predictors` are already reduced."""
+
+    observations: xr.Dataset
+    predictors: Mapping[str, Predictor]
+    target: Target
+    settings: Settings
+    region: Region
+    runs: Mapping[SeasonLead, Array]
+    """Each season and lead, with the years that its cases span."""
+    store: Store = field(default_factory=Store)
+
+    @cached_property
+    def tiling(self) -> Tiling:
+        return Tiling.of(self.observations, CELLS_PER_TILE)
+
+    @cached_property
+    def tiles(self) -> list[Tile]:
+        """Those that touch the region."""
+        return [tile for tile in self.tiling.tiles if self.region.inside[tile.cells].any()]
+
+    def job(self, run: SeasonLead) -> Job:
+        return Job(run, self.target, self.settings, self.store)
+
+    @cached_property
+    def cases(self) -> ByTile:
+        """Each tile's `Laid` cases."""
+        tasks = [
+            task(
+                steps.lay_out,
+                self.observations.isel(tile.window),
+                self.region.within(tile.cells),
+                tile.cells,
+                {self.job(run): years for run, years in self.runs.items()},
+            )
+            for tile in self.tiles
+        ]
+        laid = self.store.settle(tasks, "Laying out the seasons")
+        return {run: [one[number] for one in laid] for number, run in enumerate(self.runs)}
+
+    def designs(
+        self, ends: Mapping[SeasonLead, int], sample: Array | None = None
+    ) -> dict[SeasonLead, Any]:
+        """What the cells of each run share, on its record up to the year `ends` gives."""
+        values = [one.values for one in self.predictors.values()]
+        # Without their values, which dask must be handed itself if it is to compute them.
+        reading = {name: (p.delay, p.windows, p.patterns) for name, p in self.predictors.items()}
+        keys = {run: (run, end, sample is None or sample.tobytes()) for run, end in ends.items()}
+        tasks = {
+            key: task(
+                steps.design, self.job(run), self.cases[run], (reading, key[1], sample), values
+            )
+            for run, key in keys.items()
+            if key not in self._designs
+        }
+        if tasks:
+            found = self.store.settle(list(tasks.values()), "Laying out the predictors", here=True)
+            self._designs.update(zip(tasks, found, strict=True))
+        return {run: self._designs[key] for run, key in keys.items()}
+
+    @cached_property
+    def _designs(self) -> dict[Any, Any]:
+        return {}
+
+    def hindcast(self, scheme: Scheme, ends: Mapping[SeasonLead, int]) -> ByTile:
+        """Each tile's `Hindcast`, from the record up to the year `ends` gives."""
+        lessons = (
+            self._replays(scheme, ends) if scheme.name == "forward" else self._folds(scheme, ends)
+        )
+        return self._hindcast(lessons, ends, "Hindcasting")
+
+    def training(self, scheme: Scheme, ends: Mapping[SeasonLead, int]) -> ByTile:
+        """The same for the very years that the models learn from. It flatters them."""
+        lessons = {
+            run: [(self, design, [task(steps.fit_on_all, self.job(run), design, scheme)])]
+            for run, design in self.designs(ends).items()
+        }
+        return self._hindcast(lessons, ends, "Scoring the training years")
+
+    def _folds(self, scheme: Scheme, ends: Mapping[SeasonLead, int]) -> dict[SeasonLead, list[Any]]:
+        lessons = {}
+        for run, design in self.designs(ends).items():
+            # How many folds there are depends on the data. Tasks past the last do nothing.
+            numbers = range(scheme.most_folds(self.runs[run][self.runs[run] <= ends[run]]))
+            fits = [task(steps.fit_fold, self.job(run), design, scheme, n) for n in numbers]
+            lessons[run] = [(self, design, fits)]
+        return lessons
+
+    def _replays(
+        self, scheme: Scheme, ends: Mapping[SeasonLead, int]
+    ) -> dict[SeasonLead, list[Any]]:
+        """Forward folds, each with the index as it could have been defined at the time."""
+        blocks: dict[tuple[int, int], dict[SeasonLead, list[Array]]] = {}
+        for run, end in ends.items():
+            years = season_years(self.observations, run.season)
+            for block, calibration in scheme.replays(years[years <= end], self.target.calibration):
+                blocks.setdefault(calibration, {}).setdefault(run, []).append(block)
+        lessons: dict[SeasonLead, list[Any]] = {run: [] for run in ends}
+        for calibration, by_run in blocks.items():
+            then = self
+            if calibration != self.target.calibration:
+                target = replace(self.target, calibration=calibration)
+                then = replace(self, target=target, runs={run: self.runs[run] for run in by_run})
+            for run, design in then.designs({run: ends[run] for run in by_run}).items():
+                job = then.job(run)
+                fits = [task(steps.fit_replay, job, design, scheme, block) for block in by_run[run]]
+                lessons[run].append((then, design, fits))
+        return lessons
+
+    def _hindcast(
+        self,
+        lessons: Mapping[SeasonLead, Sequence[Any]],
+        ends: Mapping[SeasonLead, int],
+        label: str,
+    ) -> ByTile:
+        """`lessons` holds, for each run, an engine, its design and its folds' shared fits."""
+        tasks = []
+        for run, own in lessons.items():
+            engines, designs, fits = zip(*own, strict=True)
+            for tile in range(len(self.tiles)):
+                taught = [
+                    task(steps.lesson, engine.cases[run][tile], design, shared)
+                    for engine, design, shared in zip(engines, designs, fits, strict=True)
+                ]
+                tasks.append(task(steps.hindcast, self.job(run), taught, ends[run]))
+        folds = [fit for own in lessons.values() for _, _, fits in own for fit in fits]
+        return self._by_tile(lessons, self.store.settle([*folds, *tasks], label)[len(folds) :])
+
+    def _by_tile(self, runs: Mapping[SeasonLead, Any], found: list[Any]) -> ByTile:
+        count = len(self.tiles)
+        return {run: found[n * count : (n + 1) * count] for n, run in enumerate(runs)}
+
+    def fit(self, issue: int) -> tuple[dict[SeasonLead, Any], ByTile]:
+        """The `Pooled` part and each tile's `CellFit`, from the seasons ended by `issue`."""
+        ends = {run: run.season.upcoming(issue)[0] - 1 for run in self.runs}
+        designs, label = self.designs(ends), "Fitting the final models"
+        shared = [task(steps.fit_final, self.job(run), designs[run], issue) for run in ends]
+        tasks = [
+            task(steps.fit_tile, self.job(run), cases, designs[run], fit)
+            for run, fit in zip(ends, shared, strict=True)
+            for cases in self.cases[run]
+        ]
+        found = self.store.settle([*shared, *tasks], label)
+        return dict(zip(ends, found, strict=False)), self._by_tile(ends, found[len(ends) :])
+
+    def design_of(self, fit: Fit, year: int) -> Any:
+        return self.designs({fit.run: year}, fit.pooled.sample)[fit.run]
+
+    def forecast(self, fit: Fit, year: int) -> list[Any]:
+        """A task for each tile's `Forecast` of one year by a stored fit."""
+        design, job = self.design_of(fit, year), self.job(fit.run)
+        return [
+            task(steps.forecast, job, cases, design, fit.within(tile.cells), year)
+            for tile, cases in zip(self.tiles, self.cases[fit.run], strict=True)
+        ]
+
+    def hindcast_array(self, run: SeasonLead, parts: list[Any], years: Array) -> xr.Dataset:
+        """One run's tiles as lazy arrays over `years`, NaN in those that were not scored."""
+        maps = [
+            task(steps.hindcast_maps, part, tile, years)
+            for part, tile in zip(parts, self.tiles, strict=True)
+        ]
+        sizes = self._sizes | {"year": len(years)}
+        dims = {name: DIMS[name] for name in ("probability", "expected")} | {"observed": ("year",)}
+        found = {
+            name: self._joined(maps, name, {d: sizes[d] for d in own}) for name, own in dims.items()
+        }
+        counted = [
+            task(steps.cell_maps, laid, tile)
+            for laid, tile in zip(self.cases[run], self.tiles, strict=True)
+        ]
+        weight = self.region.whole(run.season.name).reshape(self.tiling.shape).astype(np.float32)
+        found["scored"] = self._joined(counted, "scored", {}, 0)
+        found["weight"] = found["scored"].copy(data=weight).assign_attrs(described("weight"))
+        return xr.Dataset(found, {"year": years})
+
+    def forecast_array(self, run: SeasonLead, parts: list[Any]) -> xr.Dataset:
+        """The tiles of `forecast` as lazy arrays."""
+        maps = [
+            task(steps.forecast_maps, part, tile)
+            for part, tile in zip(parts, self.tiles, strict=True)
+        ]
+        found = {
+            name: self._joined(maps, name, {dim: self._sizes[dim] for dim in dims if dim != "year"})
+            for name, dims in DIMS.items()
+            if all(self._sizes.get(dim, 1) for dim in dims)
+        }
+        counted = [
+            task(steps.cell_maps, laid, tile)
+            for laid, tile in zip(self.cases[run], self.tiles, strict=True)
+        ]
+        return xr.Dataset(found | {"flags": self._joined(counted, "flags", {}, int(Flag.NO_DATA))})
+
+    @cached_property
+    def _sizes(self) -> dict[str, int]:
+        return {dim: len(values) for dim, values in labels(self.target, self.settings).items()}
+
+    def _joined(
+        self, maps: list[Any], name: str, sizes: Mapping[str, int], fill: float = np.nan
+    ) -> xr.DataArray:
+        """One variable (*sizes, <space>) from each tile's delayed maps."""
+        dtype, blocks = np.float32 if np.isnan(fill) else np.int16, []
+        held = iter(maps)
+        for tile in self.tiling.tiles:
+            shape = (*sizes.values(), *tile.shape)
+            if self.region.inside[tile.cells].any():
+                blocks.append(
+                    dask.array.from_delayed(task(_filled, next(held), name, shape), shape, dtype)
+                )
+            else:
+                blocks.append(dask.array.full(shape, fill, dtype=dtype, chunks=-1))
+        rows = self.tiling.layout[-1]
+        nested = [blocks[start : start + rows] for start in range(0, len(blocks), rows)]
+        values = dask.array.block(nested if len(space_dims(self.observations)) > 1 else blocks)
+        result = xr.DataArray(values, dims=[*sizes, *self.tiling.sizes], attrs=described(name))
+        names = labels(self.target, self.settings)
+        coords = {dim: names[dim] for dim in sizes if dim in names}
+        return result.assign_coords(space_coordinates(self.observations).coords).assign_coords(
+            coords
+        )
+
+
+def _filled(maps: Arrays, name: str, shape: tuple[int, ...]) -> Array:
+    return maps[name] if maps[name].ndim else np.full(shape, maps[name])

@@ -1,0 +1,283 @@
+"""What the engine's tasks do, each to one tile or one fold."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import xarray as xr
+
+from gridcast.conventions import Array, Arrays, month_label
+from gridcast.errors import GridcastError
+from gridcast.folds import Fold, Scheme
+from gridcast.forecast.cases import Cases
+from gridcast.forecast.design import Design, sample_of
+from gridcast.forecast.fitting import CellFit, SharedFit, fit_cells, fit_shared
+from gridcast.forecast.predict import DIMS, Prediction, predict
+from gridcast.forecast.predictors import Predictor
+from gridcast.forecast.storage import Fit, Pooled
+from gridcast.forecast.store import Held, Store
+from gridcast.forecast.target import Indexed, Target
+from gridcast.grid.region import Region
+from gridcast.grid.tiles import Tile
+from gridcast.indices.flags import Flag, judged
+from gridcast.models.classifiers import selected_rows
+from gridcast.models.features import NEAR_YEARS, Features
+from gridcast.models.settings import Settings
+from gridcast.seasons import SeasonLead
+
+CELLS_PER_TILE = 256
+_BLANK = np.array(np.nan, np.float32)
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    """What every task of one season and lead needs to know."""
+
+    run: SeasonLead
+    target: Target
+    settings: Settings
+    store: Store
+
+
+@dataclass(frozen=True)
+class Laid:
+    """A tile's cases, and for each of their cells what the region makes of it."""
+
+    cases: Held[Cases]
+    cell: Array
+    flag: Array
+    scored: Array
+    weight: Array
+
+
+@dataclass(frozen=True)
+class Lesson:
+    """Cases, with the folds that were fitted on the same definition of the index."""
+
+    laid: Laid
+    design: Held[Design]
+    folds: list[Held[SharedFit]]
+
+
+@dataclass(frozen=True)
+class Hindcast:
+    """A tile's forecasts of past years. The cell is the last axis."""
+
+    cell: Array
+    years: Array
+    fold: Array
+    """The number of each year's fold."""
+    probability: Array
+    expected: Array
+    observed: Array
+    ranks: Array
+    """(fold, scenario, cell)"""
+    selected: Array
+    """(fold, kept, cell): the rows of the pool that selection kept."""
+
+
+@dataclass(frozen=True)
+class Forecast:
+    """A tile's forecast of one year, and the cases and the fit that gave it."""
+
+    prediction: Prediction
+    cases: Cases
+    fit: CellFit
+
+
+def lay_out(
+    observations: xr.Dataset, region: Region, cells: Array, jobs: Mapping[Job, Array]
+) -> list[Laid]:
+    """The cases of each job for its years. `region` is that of just these cells."""
+    indexed, found = Indexed(observations, next(iter(jobs)).target), []
+    for job, years in jobs.items():
+        cases = indexed.cases(job.run, years, cells)
+        cases = cases.take(region.inside[np.searchsorted(cells, cases.cell)])
+        weight = region.whole(job.run.season.name)[np.searchsorted(cells, cases.cell)]
+        scored = (judged(cases.flag) | region.keeps_doubtful) & np.isfinite(cases.index).any(axis=1)
+        # A gap in some later month changes the flags, and nothing that is learned.
+        held = job.store.hold(replace(cases, flag=cases.flag & ~int(Flag.GAPS)))
+        found.append(Laid(held, cases.cell, cases.flag, scored, weight))
+    return found
+
+
+def design(
+    job: Job,
+    tiles: Sequence[Laid],
+    how: tuple[dict[str, tuple[int, tuple[int, ...], int | None]], int, Array | None],
+    values: Sequence[xr.DataArray],
+) -> Held[Design]:
+    """`how` gives each predictor's reading, the last year, and the sample if it is settled."""
+    reading, end, cells = how
+    if cells is None:
+        usable = np.concatenate([one.cell[one.scored & (one.weight > 0)] for one in tiles])
+        cells = sample_of(np.sort(usable), job.run.season)
+    chosen = [(one, rows) for one in tiles if (rows := np.isin(one.cell, cells)).any()]
+    if sum(rows.sum() for _, rows in chosen) < len(cells):
+        raise _other_observations()
+    sample = Cases.joined([one.cases.get().take(rows) for one, rows in chosen])
+    order = np.argsort(sample.cell)
+    weight = np.concatenate([one.weight[rows] for one, rows in chosen])[order]
+    predictors = {
+        name: Predictor(data, *own)
+        for (name, own), data in zip(reading.items(), values, strict=True)
+    }
+    sample = sample.take(order).until(end)
+    return job.store.hold(Design.of(job.run, job.target.calibration, predictors, sample, weight))
+
+
+def _fitted(job: Job, design: Held[Design], fold: Fold) -> Held[SharedFit]:
+    def make() -> SharedFit:
+        return fit_shared(design.get(), fold, job.settings)
+
+    return job.store.keep(SharedFit, make, design, fold, job.settings)
+
+
+def fit_fold(job: Job, design: Held[Design], scheme: Scheme, number: int) -> Held[SharedFit] | None:
+    folds = design.get().folds(scheme)
+    return _fitted(job, design, folds[number]) if number < len(folds) else None
+
+
+def fit_replay(
+    job: Job, design: Held[Design], scheme: Scheme, block: Array
+) -> Held[SharedFit] | None:
+    fold = design.get().replayed(scheme, block)
+    return _fitted(job, design, fold) if fold else None
+
+
+def fit_on_all(job: Job, design: Held[Design], scheme: Scheme) -> Held[SharedFit]:
+    """A fit that is to forecast its own training years."""
+    whole = design.get()
+    train = np.array(whole.folds(scheme)[0].train) if scheme.name == "split" else whole.observed
+    test = whole.table.covered(train, 1)[-NEAR_YEARS:]
+    return _fitted(job, design, Fold(tuple(train.tolist()), tuple(test.tolist())))
+
+
+def fit_final(job: Job, design: Held[Design], issue: int) -> Held[Pooled]:
+    whole = design.get()
+    fold = whole.final_fold(issue)
+
+    def make() -> Pooled:
+        shared = fit_shared(whole, fold, job.settings)
+        return Pooled(shared, whole.sample.cell, whole.table.lat, whole.table.lon)
+
+    return job.store.keep(Pooled, make, design, fold, job.settings)
+
+
+def fit_tile(
+    job: Job, laid: Laid, design: Held[Design], pooled: Held[Pooled]
+) -> Held[CellFit] | None:
+    if not len(laid.cell):
+        return None
+    table, shared = design.get().table, pooled.get().shared
+    cases = laid.cases.get().until(table.years[-1])
+
+    def make() -> CellFit:
+        return fit_cells(Features(table, shared.features), cases, shared, job.target, job.settings)
+
+    return job.store.keep(CellFit, make, cases, design, pooled, job.target, job.settings)
+
+
+def lesson(laid: Laid, design: Held[Design], folds: Sequence[Held[SharedFit] | None]) -> Lesson:
+    return Lesson(laid, design, [fold for fold in folds if fold])
+
+
+def hindcast(job: Job, lessons: Sequence[Lesson], end: int) -> Held[Hindcast] | None:
+    """Fit and forecast a tile in every fold."""
+    if not any(one.folds for one in lessons):
+        raise GridcastError(
+            f"Too few years: no {job.run.season.name} season has enough years with observations "
+            "and predictors before it for the 'forward' scheme. Use a longer record, or 'blocks'."
+        )
+    if not len(lessons[0].laid.cell):
+        return None
+    cases = [one.laid.cases.get().until(end) for one in lessons]
+
+    def make() -> Hindcast:
+        folds = [
+            _one_fold(job, one.design.get(), own, fold.get())
+            for one, own in zip(lessons, cases, strict=True)
+            for fold in one.folds
+        ]
+        years, *by_year, ranks, selected = zip(*folds, strict=True)
+        probability, expected, observed = (np.concatenate(one, axis=1) for one in by_year)
+        numbers = np.repeat(np.arange(len(folds)), list(map(len, years)))
+        found = (probability, expected, observed[0], np.array(ranks), np.array(selected))
+        return Hindcast(cases[0].cell, np.concatenate(years), numbers, *found)
+
+    fits = tuple(fold for one in lessons for fold in one.folds)
+    return job.store.keep(Hindcast, make, tuple(cases), fits, job.target)
+
+
+def _one_fold(job: Job, design: Design, cases: Cases, shared: SharedFit) -> tuple[Array, ...]:
+    features = Features(design.table, shared.features)
+    own = fit_cells(features, cases, shared, job.target, job.settings)
+    found = predict(features, cases, (shared, own), shared.test, job.target, job.settings)
+    observed = cases.index[:, features.columns(shared.test)].T[None].astype(np.float32)
+    rows = selected_rows(own.states, len(cases.cell))
+    return shared.test, found.probability, found.expected, observed, own.ranks.T, rows.T
+
+
+def forecast(job: Job, laid: Laid, design: Held[Design], fit: Fit, year: int) -> Forecast | None:
+    """One year's forecast of a tile, by its part of a stored fit."""
+    if (own := fit.cell_fit()) is None:
+        return None
+    table, pooled = design.get().table, fit.pooled
+    cases = laid.cases.get().take(np.isin(laid.cell, own.cell)).until(year)
+    same_cells = np.array_equal(own.cell, cases.cell)
+    if not same_cells or not np.allclose(own.ladder, cases.ladder, 1e-4, 1e-3, equal_nan=True):
+        raise _other_observations()
+    if not np.array_equal([table.lat, table.lon], [pooled.lat, pooled.lon], equal_nan=True):
+        raise GridcastError(
+            "These are not the predictors that the model was fitted to. "
+            "Pass the same ones, on the same grids and with the same windows, or fit again."
+        )
+    for name, present in table.presence().items():
+        if present.any() and not present[-1]:
+            raise GridcastError(
+                f"The predictor '{name}' lacks values for the months up to the issue month "
+                f"{month_label(job.run.season.issue(year, job.run.lead))}. "
+                "Update it, give it a delay, choose an earlier issue month or leave it out."
+            )
+    features, years = Features(table, pooled.shared.features), np.array([year])
+    found = predict(features, cases, (pooled.shared, own), years, job.target, job.settings)
+    return Forecast(found, cases, own)
+
+
+def _other_observations() -> GridcastError:
+    return GridcastError(
+        "These observations do not give the index that the model was fitted to. Pass the whole "
+        "record on the same grid, calibration years included, or fit again."
+    )
+
+
+def hindcast_maps(held: Held[Hindcast] | None, tile: Tile, years: Array) -> Arrays:
+    """A tile's hindcast on its cells and on `years`. A tile without data gives scalars."""
+    names = ("probability", "expected", "observed")
+    if held is None:
+        return dict.fromkeys(names, _BLANK)
+    found, maps = held.get(), {}
+    for name in names:
+        values = np.moveaxis(getattr(found, name), int(name != "observed"), 0)
+        whole = np.full((len(years), *values.shape[1:]), np.nan, np.float32)
+        whole[np.searchsorted(years, found.years)] = values
+        maps[name] = tile.spread(np.moveaxis(whole, 0, int(name != "observed")), found.cell)
+    return maps
+
+
+def forecast_maps(found: Forecast | None, tile: Tile) -> Arrays:
+    if found is None:
+        return dict.fromkeys(DIMS, _BLANK)
+    return {
+        name: tile.spread(
+            getattr(found.prediction, name).take(0, dims.index("year")), found.cases.cell
+        )
+        for name, dims in DIMS.items()
+    }
+
+
+def cell_maps(laid: Laid, tile: Tile) -> Arrays:
+    return {
+        "scored": tile.spread(laid.scored.astype(np.int16), laid.cell, 0),
+        "flags": tile.spread(laid.flag, laid.cell, int(Flag.NO_DATA)),
+    }

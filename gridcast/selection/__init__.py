@@ -1,0 +1,1 @@
+"""Choosing a few predictors for each cell."""
