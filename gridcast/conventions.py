@@ -171,7 +171,7 @@ def or_worse(shares: Array, axis: int = -1) -> Array:
     return np.moveaxis(reached, 0, axis)
 
 
-def exact_shares(or_worse: Array, axis: int = -1) -> Array:
+def exact_shares(or_worse: Array, axis: int = -1, whole: int = 1) -> Array:
     """The probability of each category, from that of reaching each limit."""
-    one = or_worse.dtype.type(1)
+    one = or_worse.dtype.type(whole)
     return 0 - np.diff(or_worse, axis=axis, prepend=one, append=0 * one)

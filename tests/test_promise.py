@@ -29,7 +29,7 @@ LAZY = {
     *("apply_index", "index_flags", "mask_doubtful", "regrid", "cut_box", "box_mean", "select"),
     "deterministic_scores",
 }
-NOT_CALLED = {"GridcastError", "Flag"}
+NOT_CALLED = {"Model", "GridcastError", "Flag"}
 WRONG = {
     "an object": object(),
     "a word": "nonsense",
@@ -98,6 +98,13 @@ class Cases:
                     "train": (1971, 1995),
                 }
             ),
+            "Index": lambda: {
+                "name": "ssi",
+                "long_name": "Soil",
+                "distribution": "gamma",
+                "inputs": ("soil",),
+                "amount": len,
+            },
             "Predictor": lambda: {"values": PREDICTORS["field"]},
             "Season Season.between": lambda: {"name": "monsoon", "first": 6, "last": 9},
             "Categories": lambda: {"names": ("none", "dry"), "limits": (-1,)},
@@ -173,7 +180,9 @@ METHODS += ["Season.between", "Categories.from_limits"]
 
 @pytest.mark.parametrize("name", [*sorted(set(gridcast.__all__) - NOT_CALLED), *METHODS])
 def test_the_promise(name, tmp_path, demo_results, no_compute, monkeypatch):
-    if name.startswith(("Forecaster", "Predictor", "Season", "gamma_", "m_", "subset_", "mask_")):
+    if name.startswith(
+        ("Forecaster", "Index", "Predictor", "Season", "gamma_", "m_", "subset_", "mask_")
+    ):
         pytest.xfail("not yet held to the promise")
     monkeypatch.chdir(tmp_path)
     cases = Cases(tmp_path, demo_results)

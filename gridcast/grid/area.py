@@ -114,7 +114,7 @@ def area_shares(affected: Array, judged: Array, total: Array) -> Arrays:
     """The variables of `affected_area`, from `area_sums` and each zone's `total` area."""
     reached = percent_of(affected, judged)
     return {
-        "percent": 100 * exact_shares(reached / 100).clip(0, 1),
+        "percent": exact_shares(reached, whole=100).clip(0, 100),
         "or_worse": np.concatenate([100 + 0 * reached[..., :1], reached], axis=-1),
         "judged_km2": judged,
         # Rounding leaves crumbs where the true share is nothing.

@@ -16,14 +16,6 @@ ROC_CUTS = np.r_[0, ((np.arange(_ROC_STEPS + 1) + 0.5) / _ROC_STEPS) ** 2]
 """Probabilities at which a pooled ROC curve is drawn: closest near zero, where droughts' lie."""
 
 
-def event_probabilities(probability: Array) -> Array:
-    """From exact categories on the first axis, the chance of each drought category or worse."""
-    or_worse = probability[1:].astype(float)
-    for event in reversed(range(len(or_worse) - 1)):
-        or_worse[event] += or_worse[event + 1]
-    return or_worse
-
-
 def ranked_probability_score(or_worse: Array, happened: Array) -> Array:
     """The sum of the events' Brier scores, along the first axis (Epstein 1969)."""
     return ((or_worse - happened) ** 2).sum(axis=0)

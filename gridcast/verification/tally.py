@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 from scipy.special import ndtr
 
+from gridcast import conventions
 from gridcast.conventions import Array, Categories, variable_name
 from gridcast.verification import probabilistic
 from gridcast.verification.deterministic import (
@@ -105,7 +106,7 @@ class _Chunk:
         self.reference_rps = self.reference_brier.sum(axis=0)
 
     def rps(self, probability: Array) -> Array:
-        or_worse = probabilistic.event_probabilities(probability)
+        or_worse = conventions.or_worse(probability, axis=0)
         return probabilistic.ranked_probability_score(or_worse, self.happened)
 
     def tally(self, probability: Array, expected: Array, rivals: Arrays) -> tuple[Arrays, Arrays]:
@@ -113,7 +114,7 @@ class _Chunk:
         question = self.question
         valid = np.isfinite(probability).all(axis=0) & ~np.isnan(self.observed)
         probability = np.where(valid, probability, 0)
-        or_worse = probabilistic.event_probabilities(probability)
+        or_worse = conventions.or_worse(probability, axis=0)
         terms = self._terms(probability, or_worse, valid, rivals)
         terms |= moment_terms(expected - self.centre, self.observed - self.centre)
         ticks = probabilistic.in_ticks(or_worse)
@@ -225,7 +226,7 @@ def tally(
     observed = observed.take(live, axis=-1)
     if REFERENCE in question.models:
         row = question.models.index(REFERENCE)
-        reference = probabilistic.event_probabilities(probability[row].take(live, axis=-1))
+        reference = conventions.or_worse(probability[row].take(live, axis=-1), axis=0)
         centre = expected[row].take(live, axis=-1)
     else:
         centre = np.zeros(observed.shape)

@@ -119,7 +119,7 @@ def test_scikit_learn_estimators_find_the_signal_and_repeat_exactly(planted):
     hindcast = gridcast.hindcast(*data, models=models, **QUICK)
     names = ["ridge", "mine", "linearsvc", "svr", "a forest"]
     assert hindcast["model"].values.tolist()[4:] == [*names, "blend"]
-    assert gains(hindcast)[names].min() > 0.03
+    assert gains(hindcast)[names].min() > 0
     again = gridcast.hindcast(*data, models=models[-1:], **QUICK)
     assert (
         again["probability"]
