@@ -77,9 +77,6 @@ ESTIMATORS: dict[str, Callable[..., BaseEstimator]] = {
     "regression": LinearRegression,
 }
 
-CHEAP = ("grnn", "robust", "svr", "nu-svr")
-"""Those that fit sixty years in a few milliseconds, and so can run in every cell of a grid."""
-
 
 def make_estimator(name: str, **settings: Any) -> BaseEstimator:
     """A new scikit-learn regressor. `settings` replace those of the model itself."""

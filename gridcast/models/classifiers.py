@@ -103,7 +103,7 @@ class Classifier(Model):
         self.needs, self.prior_weight, self.regresses = (selection,), weight, regresses
 
     def fit_cells(self, cells: Cells, shared: State) -> State:
-        target = 2 * halves(cells.residual) - 1 if self.regresses else halves(cells.residual)
+        target = cells.residual if self.regresses else halves(cells.residual)
         return self.learner.fit(self.selection.inputs(cells, cells.features.covered), target)
 
     def predict(self, cells: Cells, shared: State, own: State, columns: Array) -> State:

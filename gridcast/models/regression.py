@@ -98,7 +98,8 @@ class Regression(Model):
         own["level"] = np.zeros((len(local), 2))
         if self.trend and cells.anchored:
             # Calibration years average zero, so among them a trend counts from their middle.
-            middle = _trend_terms(features, standard).mean(axis=1)
+            centre = _trend_terms(features, features.fit.near).mean(axis=1)
+            middle = _trend_terms(features, standard).mean(axis=1) - centre
             own["level"][:, 0] = -own["coefficients"][:, : len(middle)] @ middle
         return own
 

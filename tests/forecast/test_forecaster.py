@@ -1,3 +1,4 @@
+import shutil
 from pathlib import Path
 
 import dask
@@ -76,6 +77,16 @@ def test_what_cannot_be_forecast_is_refused(fitted, records, tmp_path):
     observations.to_netcdf(tmp_path / "other.nc")
     with pytest.raises(GridcastError, match="not a gridcast model"):
         Forecaster.load(tmp_path / "other.nc")
+
+
+@pytest.mark.parametrize("name", ["raw-edi", "linear-gamma", "baselines"])
+def test_other_settings_of_format_1_give_their_forecasts_also_once_saved_again(name, tmp_path):
+    shutil.unpack_archive(Path(__file__).parent / "format-1/variants.zip", tmp_path)
+    data, before = (xr.load_dataset(tmp_path / f"{n}.nc") for n in ("inputs", f"{name}-forecast"))
+    Forecaster.load(tmp_path / f"{name}.nc").save(tmp_path / "again.nc")
+    for path in (tmp_path / f"{name}.nc", tmp_path / "again.nc"):
+        forecast = Forecaster.load(path).predict(data.drop_vars("ocean"), {"ocean": data["ocean"]})
+        xr.testing.assert_allclose(forecast[list(before)], before, atol=1e-5)
 
 
 def test_rain_already_fallen_rules_drought_out_for_every_model(records):
