@@ -1,4 +1,4 @@
-"""Naming the argument at fault when a public function is given the wrong kind of thing."""
+"""What kind of thing a caller passed, and naming the argument at fault when it is the wrong one."""
 
 import functools
 import inspect
@@ -48,24 +48,34 @@ def explained(public: Public) -> Public:
             return public(*arguments, **named)
         except GridcastError:
             raise
-        except (TypeError, ValueError, AttributeError, LookupError) as error:
-            if fault := _fault(public, arguments, named):
-                raise GridcastError(fault) from error
+        except (TypeError, ValueError, AttributeError, LookupError):
+            _check_call(public, arguments, named)
             raise
 
     return cast(Public, call)
 
 
-def _fault(function: Callable[..., Any], arguments: Any, named: Any) -> str | None:
+def check_type(name: str, value: Any, hint: Any) -> None:
+    """Refuse a value that does not fit an annotation. A list will do for a tuple."""
+    if not _fits(value, hint):
+        shown = repr(value) if len(repr(value)) < 50 else f"this {type(value).__name__}"
+        raise GridcastError(f"'{name}' cannot be {shown}. Give {_in_words(hint)}.")
+
+
+def is_lone_pair(models: Any, known: Collection[str]) -> bool:
+    """Whether `models` is one (name, estimator) pair, and not a `known` model and an estimator."""
+    is_two = isinstance(models, tuple) and len(models) == 2 and hasattr(models[1], "fit")
+    return is_two and isinstance(models[0], str) and models[0] not in known
+
+
+def _check_call(function: Callable[..., Any], arguments: Any, named: Any) -> None:
     try:
         given = inspect.signature(function).bind(*arguments, **named).arguments
     except TypeError:  # Python's own message names the missing or unknown argument
-        return None
+        return
     for name, hint in get_type_hints(function).items():
-        if name in given and not _fits(value := given[name], hint):
-            shown = repr(value) if len(repr(value)) < 50 else f"this {type(value).__name__}"
-            return f"'{name}' cannot be {shown}. Give {_in_words(hint)}."
-    return None
+        if name in given:
+            check_type(name, given[name], hint)
 
 
 def _fits(value: Any, hint: Any) -> bool:

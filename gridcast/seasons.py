@@ -3,12 +3,14 @@
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
+from gridcast.arguments import explained
 from gridcast.conventions import MONTH_NAMES, calendar_month, month_number
 from gridcast.errors import GridcastError
 
 LONGEST_LEAD = 12
 
 
+@explained
 @dataclass(frozen=True)
 class Season:
     """A named run of calendar months. It belongs to the year in which it ends."""
@@ -18,6 +20,8 @@ class Season:
     last: int
 
     def __post_init__(self) -> None:
+        if not isinstance(self.name, str):
+            raise GridcastError("A season's name comes first, as in Season('monsoon', 6, 9).")
         if not all(month in range(1, 13) for month in (self.first, self.last)):
             raise GridcastError(
                 f"A season's first and last month are numbers from 1 to 12, not {self.first!r} and "

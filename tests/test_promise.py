@@ -3,6 +3,7 @@
 import inspect
 import pickle
 import zipfile
+from inspect import Parameter
 from pathlib import Path
 
 import numpy as np
@@ -29,6 +30,11 @@ LAZY = {
     *("apply_index", "index_flags", "mask_doubtful", "regrid", "cut_box", "box_mean", "select"),
     "deterministic_scores",
 }
+LAZY_ONCE_SCREENED = {"hindcast", "Forecaster.predict"}
+OPTIONS = (
+    *("index", "calibration", "distribution", "pet", "categories", "thresholds", "boundary"),
+    *("weights", "models", "method", "candidates", "keep", "c", "kernel"),
+)
 NOT_CALLED = {"Model", "GridcastError", "Flag"}
 WRONG = {
     "an object": object(),
@@ -180,10 +186,6 @@ METHODS += ["Season.between", "Categories.from_limits"]
 
 @pytest.mark.parametrize("name", [*sorted(set(gridcast.__all__) - NOT_CALLED), *METHODS])
 def test_the_promise(name, tmp_path, demo_results, no_compute, monkeypatch):
-    if name.startswith(
-        ("Forecaster", "Index", "Predictor", "Season", "gamma_", "m_", "subset_", "mask_")
-    ):
-        pytest.xfail("not yet held to the promise")
     monkeypatch.chdir(tmp_path)
     cases = Cases(tmp_path, demo_results)
     good, function = cases.of(name), cases.function(name)
@@ -199,8 +201,17 @@ def test_the_promise(name, tmp_path, demo_results, no_compute, monkeypatch):
         assert lazy.chunks
         assert_same(lazy, result)
 
-    faults = []
-    for parameter in inspect.signature(function).parameters.values():
+    if name in LAZY_ONCE_SCREENED:
+        lazy = function(**changed(good, lambda data: data.chunk()))
+        assert lazy.chunks
+        assert_same(lazy, result)
+
+    faults, parameters = [], list(inspect.signature(function).parameters.values())
+    if name == "hindcast":
+        parameters += [
+            Parameter(option, Parameter.KEYWORD_ONLY, default=None) for option in OPTIONS
+        ]
+    for parameter in parameters:
         # A wrong address would be a real one, and tests open no such connection.
         if parameter.kind is parameter.VAR_KEYWORD or parameter.name == "scheduler":
             continue

@@ -11,6 +11,7 @@ import dask
 import numpy as np
 import xarray as xr
 
+from gridcast.arguments import explained
 from gridcast.conventions import (
     Array,
     month_label,
@@ -122,6 +123,7 @@ def hindcast(
     return _finished(result, data, engine, **facts, synthetic=data.attrs.get("synthetic", "no"))
 
 
+@explained
 class Forecaster:
     """Every model of one season and lead: the baselines, the classifiers and their blend.
 

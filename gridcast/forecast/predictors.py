@@ -2,15 +2,16 @@
 
 import logging
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
+from gridcast.arguments import explained
 from gridcast.conventions import MONTH_NAMES, Array, month_in_words, month_numbers
-from gridcast.errors import GridcastError
+from gridcast.errors import GridcastError, check_positive
 from gridcast.models.candidates import FEWEST_VALUES, Block, Candidates, Kind
 from gridcast.seasons import Season
 
@@ -25,6 +26,7 @@ MONTHS_LATE = 2
 _TIME_DIMS = ("time", "issue", "lead")
 
 
+@explained
 @dataclass(frozen=True)
 class Predictor:
     """A monthly series or field, or a dynamical forecast with `issue` and `lead` axes.
@@ -58,6 +60,8 @@ class Predictor:
                 "A predictor needs a delay of 0 or more and windows of 1 month or more; "
                 "anything else would reach past the issue month."
             )
+        if self.patterns is not None:
+            check_positive("patterns", self.patterns, whole=True)
 
     @property
     def is_dynamical(self) -> bool:
@@ -74,6 +78,21 @@ class Predictor:
         """The months in which runs start, in the calendar months that have enough to learn from."""
         starts = month_numbers(self.values["issue"])
         return starts[np.bincount(starts % 12)[starts % 12] >= FEWEST_VALUES]
+
+    def means(self, name: str, issues: Array) -> Iterator[tuple[int, Array]]:
+        """Each window's length and its means (point, issue), as known in the months `issues`."""
+        months = month_numbers(self.values["time"])
+        if len(np.unique(months)) < len(months):
+            raise GridcastError(
+                f"The predictor '{name}' has several values a month. "
+                "Open it with gridcast.open_data, which makes it monthly."
+            )
+        values = self.values.transpose(..., "time").to_numpy().reshape(-1, len(months))
+        ends, windows = issues - self.delay, self.windows
+        if "season_months" in self.values.attrs:  # one value a year: take the newest
+            ends, windows = ends - (ends - months[0]) % 12, (1,)
+        for window in sorted(set(windows)):
+            yield window, window_sums(values, months, ends, np.full(window, 1 / window))
 
     def reach(self, season: Season, lead: int) -> tuple[int, Array] | None:
         """The age of the newest run that covers unobserved months, and which of its leads do."""
@@ -208,20 +227,8 @@ def candidate_table(
             block = Block(name, "dynamical", 0, predictor.patterns, models)
             table = table.extended(block, _dynamical(predictor, season, lead, years), lat, lon)
             continue
-        months = month_numbers(predictor.values["time"])
-        if len(np.unique(months)) < len(months):
-            raise GridcastError(
-                f"The predictor '{name}' has several values a month. "
-                "Open it with gridcast.open_data, which makes it monthly."
-            )
-        values = predictor.values.to_numpy().reshape(points.size, -1)
-        ends = season.issue(years, lead) - predictor.delay
-        windows = predictor.windows
-        if "season_months" in predictor.values.attrs:  # one value a year: take the newest
-            ends, windows = ends - (ends - months[0]) % 12, (1,)
         kind: Kind = "series" if points.size == 1 else "field"
-        for window in sorted(set(windows)):
-            means = window_sums(values, months, ends, np.full(window, 1 / window))
+        for window, means in predictor.means(name, season.issue(years, lead)):
             block = Block(name, kind, window, predictor.patterns)
             table = table.extended(block, means, lat, lon)
     return table

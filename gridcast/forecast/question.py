@@ -2,11 +2,13 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, fields, replace
+from pathlib import Path
 from typing import Any, Self, TypeVar
 
 import numpy as np
 import xarray as xr
 
+from gridcast.arguments import check_type, is_lone_pair
 from gridcast.conventions import FEWEST_YEARS, Categories
 from gridcast.errors import GridcastError, suggest
 from gridcast.forecast.predictors import Predictor, reduced_predictors
@@ -55,6 +57,15 @@ def each(values: Any, read: Callable[[Any], T]) -> list[T]:
     return found
 
 
+_TAKEN_AS_GIVEN: dict[str, Any] = {
+    "categories": Categories | Mapping[str, float],
+    "boundary": Boundary | str | Path,
+    "weights": xr.DataArray,
+    "kernel": str,
+}
+"""The types of the options that no reader of their own would refuse."""
+
+
 @dataclass(frozen=True)
 class Options:
     """The keyword arguments that `hindcast` and `Forecaster` share."""
@@ -76,6 +87,8 @@ class Options:
         known = [*own[1:], *models]
         if unknown := sorted(given.keys() - known):
             raise GridcastError(f"'{unknown[0]}' is not a setting. {suggest(unknown[0], known)}")
+        for name, hint in _TAKEN_AS_GIVEN.items():
+            check_type(name, given.get(name), hint | None)
         readers: dict[str, Callable[[Any], Any]] = {
             "index": lambda one: one if isinstance(one, Index) else index_named(one),
             "boundary": lambda one: one if isinstance(one, Boundary) else load_boundary(one),
@@ -114,14 +127,13 @@ class Options:
 
 def as_models(models: Any) -> tuple[Any, ...]:
     """One entry or several. A tuple of a name and something else is one."""
-    is_pair = isinstance(models, tuple) and len(models) == 2 and hasattr(models[1], "fit")
-    is_pair = is_pair and isinstance(models[0], str) and models[0] not in KNOWN_MODELS
-    return tuple(models) if isinstance(models, list | tuple | set) and not is_pair else (models,)
+    several = isinstance(models, list | tuple | set) and not is_lone_pair(models, KNOWN_MODELS)
+    return tuple(models) if several else (models,)
 
 
 def _thresholds(values: Any) -> tuple[float, ...]:
     try:
-        return tuple(np.atleast_1d(np.asarray(values, float)).tolist())
+        return tuple(np.asarray(values, float).ravel().tolist())
     except (TypeError, ValueError) as error:
         raise GridcastError(f"thresholds must be numbers, not {values!r}.") from error
 

@@ -78,6 +78,9 @@ class Index:
     coldest: float | None = None
 
     def __post_init__(self) -> None:
+        names = self.name, self.long_name, "" if self.distribution is None else self.distribution
+        if not all(isinstance(name, str) for name in names):
+            raise GridcastError("An index's name, long name and distribution must be text.")
         if not (isinstance(self.inputs, tuple | list) and self.inputs and callable(self.amount)):
             raise GridcastError(
                 "An index needs a tuple of the inputs' names, and a function of those inputs that "

@@ -180,6 +180,8 @@ def index_flags(observations: xr.Dataset, parameters: xr.Dataset) -> xr.DataArra
 
 def mask_doubtful(index: xr.DataArray, flags: xr.DataArray) -> xr.DataArray:
     """The index, blank wherever its flags (month, <space>) keep a cell out of affected area."""
+    if flags.sizes.get("month") != 12:
+        raise GridcastError("The flags need all twelve months. Pass what index_flags returns.")
     months = xr.Variable("time", Record.of(index).months % 12)
     kept = judged(on_cells_of(flags, index, "flags")).drop_vars("month").isel(month=months)
     return index.where(kept.variable)

@@ -5,8 +5,8 @@ nearest neighbour among the inputs, and gamma(k) is half the mean squared differ
 targets. The intercept of the line of gamma on delta estimates the variance of the noise
 (Stefansson, Koncar and Jones 1997).
 
-Inputs are tables (sample, input): a DataFrame, a 2-D array, or one series. Samples with a missing
-value are left out.
+Inputs are tables (sample, input): a DataFrame, a 2-D array, or one series. DataArrays go by
+dimension name. Samples with a missing value are left out.
 """
 
 from dataclasses import dataclass
@@ -14,6 +14,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 from numpy.typing import ArrayLike
 
 from gridcast.conventions import Array
@@ -92,7 +93,7 @@ def subset_scores(
     The best of many subsets looks good by chance: about 0.7 in V-ratio for 63 subsets of noise.
     """
     inputs, target = _samples(x, y, neighbours)
-    names: list[Any] = list(getattr(x, "columns", range(len(inputs))))
+    names: list[Any] = list(getattr(_as_pandas(x, y)[0], "columns", range(len(inputs))))
     subsets = all_subsets(len(inputs))
     rows = _rows(inputs, target, standardise)
     intercept, slope = gamma_lines(rows, target[None] - target[0], subsets, neighbours)
@@ -115,11 +116,24 @@ def _rows(inputs: Array, target: Array, standardise: bool) -> Array:
     return (inputs - inputs[:, :1])[None]
 
 
+def _as_pandas(x: Any, y: Any) -> tuple[Any, Any]:
+    """DataArrays as a table and a series. The target's dimension is that of the samples."""
+    if not (isinstance(x, xr.DataArray) and isinstance(y, xr.DataArray)):
+        return x, y
+    if y.ndim != 1 or y.dims[0] not in x.dims or x.ndim > 2:
+        raise GridcastError(
+            f"The inputs have the dimensions {x.dims} and the target {y.dims}. Give the target "
+            "one, such as year, and the inputs that and at most one more."
+        )
+    return x.transpose(*y.dims, ...).to_pandas(), y.to_pandas()
+
+
 def _samples(x: ArrayLike, y: ArrayLike, neighbours: int) -> tuple[Array, Array]:
     """The complete samples, as (input, sample) and (sample)."""
     check_positive("neighbours", neighbours, whole=True)
     if neighbours < 2:
         raise GridcastError("The Gamma test fits a line, so it needs at least 2 neighbours.")
+    x, y = _as_pandas(x, y)
     if isinstance(x, pd.DataFrame | pd.Series) and isinstance(y, pd.Series):
         x, y = x.align(y, join="inner", axis=0)
     try:

@@ -12,7 +12,7 @@ import xarray as xr
 
 from gridcast.conventions import Array, month_label, month_numbers, month_stamps
 from gridcast.errors import GridcastError
-from gridcast.forecast.predictors import Predictor, window_sums
+from gridcast.forecast.predictors import Predictor
 from gridcast.grid.boxes import box_mean
 from gridcast.indices.record import months_of
 from gridcast.io.open import open_data
@@ -241,14 +241,11 @@ def aligned(predictors: Mapping[str, Predictor], months: Array, split: int) -> M
     """
     found = {}
     for name, one in predictors.items():
-        own, values = month_numbers(one.values["time"]), one.values.to_numpy()
-        ends, windows = months - one.delay, one.windows
-        if "season_months" in one.values.attrs:  # one value a year: take the newest
-            ends, windows = ends - (ends - own[0]) % 12, (1,)
-        means = {n: window_sums(values, own, ends, np.full(n, 1 / n)) for n in windows}
-        if np.isfinite(means[min(windows)][split - 24 : split]).any():
+        own = month_numbers(one.values["time"])
+        means = {window: points[0] for window, points in one.means(name, months)}
+        if np.isfinite(means[min(means)][split - 24 : split]).any():
             found[name] = means
-            if np.isnan(means[min(windows)][-1]):
+            if np.isnan(means[min(means)][-1]):
                 log.warning(
                     "The predictor '%s' ends early; later forecasts take it as normal.", name
                 )

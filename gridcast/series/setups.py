@@ -6,6 +6,7 @@ from typing import Any, Self
 
 from sklearn.base import BaseEstimator, clone
 
+from gridcast.arguments import is_lone_pair
 from gridcast.errors import GridcastError, suggest
 from gridcast.estimators.given import as_regressor, named_estimator
 from gridcast.estimators.table import ESTIMATORS, make_estimator
@@ -101,7 +102,7 @@ def _each(values: Any, read: Any) -> tuple[Any, ...]:
 
 def _models(entries: Any) -> tuple[tuple[str, ...], dict[str, BaseEstimator]]:
     """Every model's name, and the user's own estimators, which follow ours."""
-    entries = _listed(entries)
+    entries = [entries] if is_lone_pair(entries, MODELS) else _listed(entries)
     ours = dict.fromkeys(_known(one, MODELS, "a model") for one in entries if isinstance(one, str))
     own: dict[str, BaseEstimator] = {}
     for entry in (one for one in entries if not isinstance(one, str)):

@@ -14,12 +14,12 @@ import xarray as xr
 from gridcast.conventions import month_label, this_month
 from gridcast.indices.flags import count_flags
 from gridcast.models.chain import HEADLINE
+from gridcast.results import FORMAT_VERSION
 from gridcast.workflow.folder import Folder, part_of
 from gridcast.workflow.forecast_stage import forecast_name
 from gridcast.workflow.job import Job
 from gridcast.workflow.store import versions
 
-FORMAT_VERSION = 1
 _FACTS_OF_THE_INDEX = ("index_to", "seasons", "cells", "flags", "bulletin")
 _CSV: dict[str, Any] = {"encoding": "utf-8", "newline": ""}
 

@@ -20,7 +20,7 @@ RAIN, OCEAN = station(40)
 @pytest.mark.parametrize("target", [{"horizon": 2}, {"seasons": "jun-sep"}])
 def test_an_own_regressor_is_treated_exactly_as_ours(target):
     ours, own = (
-        forecast_series(RAIN, models=[entry], **target).tables
+        forecast_series(RAIN, models=entry, **target).tables
         for entry in ("regression", ("mine", LinearRegression()))
     )
     for name, table in ours.items():
