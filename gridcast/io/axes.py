@@ -45,14 +45,15 @@ def name_axes(data: xr.DataArray) -> xr.DataArray:
     data = _name_projected(data)
     found: dict[str, object] = {"y": "y", "x": "x"} if data.attrs.get("projected") else {}
     for name in dict.fromkeys([*data.dims, *data.coords]):
-        role = None if name in found.values() else axis_role(name, data[name].attrs)
-        if role == "time" and name not in data.dims and found.get("lead") in data[name].dims:
+        axis = data.coords.variables[name] if name in data.coords else data[name].variable
+        role = None if name in found.values() else axis_role(name, axis.attrs)
+        if role == "time" and name not in data.dims and found.get("lead") in axis.dims:
             continue  # when a forecast is valid, which its start and lead already say
-        if role is None or (role in ("member", "model") and data[name].size == 1):
+        if role is None or (role in ("member", "model") and axis.size == 1):
             continue
         if name not in data.dims and role in ("lat", "lon"):
             found[role] = name  # an axis `x` may only count the columns of a `lon(x)`
-        elif data[name].ndim <= 1 and found.get(role) not in data.coords:
+        elif axis.ndim <= 1 and found.get(role) not in data.coords:
             found[role] = name if name in data.coords else found.get(role, name)
     if str(found.get("lead")).lower() in ("forecastmonth", "forecast_month"):
         data[found["lead"]].attrs["counts_from_one"] = True
@@ -71,15 +72,16 @@ def name_axes(data: xr.DataArray) -> xr.DataArray:
 
 def _name_projected(data: xr.DataArray) -> xr.DataArray:
     """A grid that is not of latitudes and longitudes gets the axes `y` and `x`."""
-    roles = {name: axis_role(name, data[name].attrs) for name in data.coords}
-    maps = [data[name] for name, role in roles.items() if role == "lat" and data[name].ndim == 2]
+    coords = data.coords.variables
+    roles = {name: axis_role(name, coords[name].attrs) for name in coords}
+    maps = [coords[name] for name in coords if roles[name] == "lat" and coords[name].ndim == 2]
     axes = [next((d for d in data.dims if roles.get(d) == role), None) for role in ("lat", "lon")]
     if maps and not (data.attrs.get("mapping") and all(axes)):
         axes = list(maps[0].dims)
     elif not all(axes):
         return data
     elif not data.attrs.get("mapping"):
-        labels = f"{axes[0]} {data[axes[0]].attrs}"
+        labels = f"{axes[0]} {coords[axes[0]].attrs}"
         linear = re.search(r"'units': '(k?m|(kilo)?met(er|re)s?)'", labels)
         if linear or re.search("rlat|rotated|grid_latitude|projection_y", labels):
             kind = f"in {linear[1]}" if linear else "rotated or projected"
@@ -138,25 +140,25 @@ def date_axes(data: xr.DataArray, request: Request) -> xr.DataArray:
 
 
 def _date_series(data: xr.DataArray, request: Request) -> xr.DataArray:
-    if "time" in data.coords and data["time"].ndim == 1:
-        data = _as_axis(data, data["time"].dims[0], "time")
     if "time" not in data.dims and "time" not in data.coords:
         raise not_a_series("it has no time axis")
+    time = data["time"].variable
+    data = _as_axis(data, time.dims[0], "time") if time.ndim else data
     if "member" in data.dims:
         raise GridcastError(
             "It has ensemble members but no axes for a forecast's start and lead. "
             "Download it with both, or save the members' mean if it is no forecast."
         )
-    attrs = data["time"].attrs
-    if "climatology" in attrs:
+    if "climatology" in time.attrs:
         raise not_a_series("it holds long-term means of each calendar month")
-    moments = _stamps(data["time"])
+    moments = _stamps(time)
     if moments is None:
         return data.drop_vars("time", errors="ignore")  # `start` dates it, once files are joined
     if moments.size == 1 and "mask" in str(data.name).lower():
         raise not_a_series("it holds one mask")
-    calendar = stamps.calendar_name(attrs)
-    return data.assign_coords(time=(data["time"].dims, moments, {**attrs, "calendar": calendar}))
+    attrs = {**time.attrs, "calendar": stamps.calendar_name(time.attrs)}
+    dated = xr.Coordinates({"time": (("time",) * time.ndim, moments, attrs)}, indexes={})
+    return data.assign_coords(dated)
 
 
 def not_a_series(reason: str) -> GridcastError:
@@ -167,7 +169,7 @@ def not_a_series(reason: str) -> GridcastError:
     )
 
 
-def _stamps(axis: xr.DataArray) -> Array | None:
+def _stamps(axis: xr.DataArray | xr.Variable) -> Array | None:
     if axis.attrs.get("stamped"):
         return axis.to_numpy()
     return stamps.decode(axis.to_numpy(), axis.attrs)

@@ -1,20 +1,23 @@
 """From a file's own time steps to an unbroken run of months, or of seasons."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 import xarray as xr
 
-from gridcast.conventions import MONTH_NAMES, Array, month_in_words, month_stamps
+from gridcast.conventions import MONTH_NAMES, Array, month_in_words, month_label, month_stamps
 from gridcast.errors import GridcastError
 from gridcast.io.axes import not_a_series
+from gridcast.io.providers import Convention
 from gridcast.io.request import Request
-from gridcast.io.stamps import DAY, MONTH, YEARS, calendar_days, stamp_label
+from gridcast.io.stamps import DAY, MONTH, YEARS, calendar_days, earlier, stamp_label
 from gridcast.io.units import MEAN_MONTH_DAYS
 from gridcast.seasons import Season
 
+_MISSING_DAYS = 0.11
+"""The share of a month that a mean of temperature, humidity, wind or pressure may lack: 3 days."""
 _INITIALS = "jfmamjjasond" * 2
 _MONTH_WORD = "|".join(f"{name[:3]}(?:{name[3:]})?" for name in MONTH_NAMES) + "|sept"
 
@@ -115,6 +118,46 @@ def _yearly(data: xr.DataArray, steps: Steps, request: Request) -> Steps:
     if season.first > season.last:
         request.note(f"the first season is taken to end in {month_in_words(last[0])}.")
     return Steps(last, steps.starts, steps.expected, season_months=season.length)
+
+
+def settle_periods(
+    frame: xr.DataArray, steps: Steps, convention: Convention, running: bool, request: Request
+) -> tuple[xr.DataArray, Steps]:
+    """The steps dated by when they begin, and how many of them each month may lack."""
+    if running and "time" in frame.dims:  # the total at 00:00 closes the day before
+        frame = frame.isel(time=frame["time"].to_numpy() % DAY == 0)
+    if running and (steps.step_days > 1.1 or len(frame) < 28):
+        raise GridcastError("Totals since 00:00 need each day's value at 00:00. Download those.")
+    if running or convention.closing:
+        moments = earlier(frame["time"].to_numpy(), DAY if running else 60)
+        frame = frame.assign_coords(time=("time", moments, frame["time"].attrs))
+        frame = frame[int(moments[0] // MONTH < moments[1] // MONTH) :]
+        steps = find_steps(frame, request)
+    lacking = steps.expected - np.diff([*steps.starts, len(frame)])
+    spare = np.zeros(lacking.size)
+    if convention.short_leap_years:
+        spare[(steps.months % 48 == 11) & (lacking == 1)] = 1
+    elif convention.closing and not running:
+        spare[-1] = lacking[-1] == 1
+    if spare.any():
+        request.note(
+            f"{convention.provider} gives no last step for {_listed(steps.months[spare > 0])}; "
+            "the month's mean stands for it."
+        )
+    if request.quantity and request.quantity.per is None:
+        spare = steps.expected * _MISSING_DAYS
+    if (short := lacking > spare).all() and not request.one_of_several:
+        raise GridcastError(
+            "None of its months is complete. Give a value for every day, dry days included."
+        )
+    if short.any():
+        request.note(f"months that lack days are missing: {_listed(steps.months[short])}.")
+    return frame, replace(steps, spare=spare)
+
+
+def _listed(months: Array) -> str:
+    more = f" and {months.size - 3} more" if months.size > 3 else ""
+    return ", ".join(map(month_label, months[:3])) + more
 
 
 def season_in_text(text: str) -> Season | None:

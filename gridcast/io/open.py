@@ -9,19 +9,26 @@ from pathlib import Path
 import numpy as np
 import xarray as xr
 
-from gridcast.conventions import Array, month_label
+from gridcast.conventions import Array
 from gridcast.errors import GridcastError
 from gridcast.grid.boxes import Box, as_slice, cut_box
 from gridcast.grid.regrid import unprojection
 from gridcast.io.axes import date_axes, name_axes, select_level
 from gridcast.io.files import Paths, find_files, naming, unpacked
-from gridcast.io.monthly import Steps, find_steps, on_calendar, season_in_text, to_months
+from gridcast.io.monthly import (
+    Steps,
+    find_steps,
+    on_calendar,
+    season_in_text,
+    settle_periods,
+    to_months,
+)
 from gridcast.io.providers import Convention, find_convention
 from gridcast.io.readers import read_file
 from gridcast.io.record import Record, are_stations, is_small, side_by_side, take_sample
 from gridcast.io.request import Request, meaning, select_places
 from gridcast.io.screening import Reading, assumed_units, check_running, map_blocks
-from gridcast.io.stamps import DAY, MONTH, earlier, stamp_label
+from gridcast.io.stamps import DAY, earlier, stamp_label
 from gridcast.io.units import QUANTITIES, apply_conversion, find_quantity, parse_units
 from gridcast.seasons import Season
 
@@ -30,8 +37,6 @@ _AXIS_ATTRS = {
     "lon": {"units": "degrees_east", "standard_name": "longitude"},
 }
 _KEPT_ATTRS = ("long_name", "units", "season_months", "cell_methods")
-_MISSING_DAYS = 0.11
-"""The share of a month that a mean of temperature, humidity, wind or pressure may lack: 3 days."""
 
 Level = float | Sequence[float] | None
 
@@ -114,11 +119,10 @@ def open_data(
         with naming(file):
             pieces[file] = date_axes(name_axes(read_file(unpacked(file), request)), request)
     if are_stations(list(pieces.values())):  # each has its own units and steps
+        each = replace(request, places=None, one_of_several=True)
         for file, piece in pieces.items():
             with naming(file):
-                pieces[file] = _monthly(
-                    Record({file: piece}, request), replace(request, places=None)
-                )
+                pieces[file] = _monthly(Record({file: piece}, each), each)
         with naming(source):
             return _finished(_cut(side_by_side(pieces), request, level, box), request)
     with naming(source):
@@ -158,35 +162,27 @@ def _monthly(
     conversion = next(filter(None, (parse_units(units or "mm", kind) for kind in kinds)), None)
     is_water = meaning(str(frame.name)) in ("precipitation", "pet") or units.lower() == "mm"
     running = bool(conversion and conversion.running)
-    if (
-        conversion
-        and (quantity.per if quantity else is_water)
-        and steps.step_days < 0.9
-        and not request.units
-    ):
+    adds_up = bool(conversion and (quantity.per if quantity else is_water or running))
+    if adds_up and steps.step_days < 0.9 and not request.units:
         check_running(str(frame.name), units, running, *_runs(record, steps))
-    frame, steps = _periods(frame, steps, convention, running, request)
+    frame, steps = settle_periods(frame, steps, convention, running, request)
     reading = Reading(str(frame.name), quantity, units, steps.step_days) if quantity else None
     if reading:
         if not request.units:
             reading.check_labels(frame.attrs)
         reading.check(present, stated=bool(request.units), months=steps.months.size)
-    total = bool(conversion and conversion.per == "step" and (quantity or is_water or running))
+    total = adds_up and conversion is not None and conversion.per == "step"
 
     cut, onto_degrees = unprojection(frame, box)
     if onto_degrees:
-        request.note(
-            "the projected grid is averaged onto latitudes and longitudes of like spacing."
-        )
+        request.note("the projected grid is averaged onto latitudes and longitudes.")
     cut = _cut(cut, request, level, None if onto_degrees else box)
     if is_small(record.frame):
         raw = xr.Variable(record.dims, sample.reshape(record.frame.shape))
         window = {dim: as_slice(at) for dim, at in record.window(cut).items()}
         data = cut.copy(data=raw.isel(window).to_numpy().reshape(cut.shape))
-        if np.isnan(data.to_numpy()).all():
-            raise GridcastError(
-                f"'{data.name}' has no values here. Check the variable and the box."
-            )
+        if np.isnan(data.to_numpy()).all() and not request.one_of_several:
+            raise GridcastError(f"'{data.name}' has no values here. Check the variable and box.")
     else:
         data = cut.copy(data=record.lazy(cut, steps.starts))
     _note_blanks(record, data, present, reading, steps, request)
@@ -227,9 +223,7 @@ def _settle_units(
             f"{convention.units}, but '{name}' has decimals. State its `units`."
         )
     if convention.units != str(attrs.get("units", "")).strip() and convention.provider:
-        request.note(
-            f"'{name}' is read as '{convention.units}', as {convention.provider} means it."
-        )
+        request.note(f"{convention.provider} gives '{name}' in '{convention.units}'.")
     if convention.units or not request.quantity:
         return convention.units
     units = assumed_units(name, request.quantity, sample, steps.step_days, "plain" in attrs)
@@ -245,53 +239,12 @@ def _runs(record: Record, steps: Steps) -> tuple[Array, Array]:
         taken.append(window["time"])
         return record.read(window)
 
-    sample = take_sample(record.frame, record.dims, read, round(2 / steps.step_days))[:20_000]
+    first_years = record.frame[:20_000] if is_small(record.frame) else record.frame
+    sample = take_sample(first_years, record.dims, read, round(2 / steps.step_days))
     at = np.concatenate(taken)[: len(sample)]
     follows = np.diff(at) == 1
     opens = np.diff(earlier(moments[at], 1) // DAY) != 0
     return np.diff(sample, axis=0)[follows], opens[follows]
-
-
-def _periods(
-    frame: xr.DataArray, steps: Steps, convention: Convention, running: bool, request: Request
-) -> tuple[xr.DataArray, Steps]:
-    """The steps dated by when they begin, and how many of them each month may lack."""
-    if running and "time" in frame.dims:  # the total at 00:00 closes the day before
-        frame = frame.isel(time=frame["time"].to_numpy() % DAY == 0)
-    if running and (steps.step_days > 1.1 or len(frame) < 28):
-        raise GridcastError("Totals since 00:00 need each day's value at 00:00. Download those.")
-    if running or convention.closing:
-        moments = earlier(frame["time"].to_numpy(), DAY if running else 60)
-        frame = frame.assign_coords(time=("time", moments, frame["time"].attrs))
-        frame = frame[int(moments[0] // MONTH < moments[1] // MONTH) :]
-        steps = find_steps(frame, request)
-    lacking = steps.expected - np.diff([*steps.starts, len(frame)])
-    spare = np.zeros(lacking.size)
-    if convention.short_leap_years:
-        spare[(steps.months % 48 == 11) & (lacking == 1)] = 1
-    elif convention.closing and not running:
-        spare[-1] = lacking[-1] == 1
-    if spare.any():
-        request.note(
-            f"{convention.provider} gives no last step for {_listed(steps.months[spare > 0])}; "
-            "the month's mean stands for it."
-        )
-    if request.quantity and request.quantity.per is None:
-        spare = steps.expected * _MISSING_DAYS
-    if (lacking > spare).all():
-        raise GridcastError(
-            "None of its months is complete. Give a value for every day, dry days included."
-        )
-    if (lacking > spare).any():
-        request.note(
-            f"months that lack days are missing: {_listed(steps.months[lacking > spare])}."
-        )
-    return frame, replace(steps, spare=spare)
-
-
-def _listed(months: Array) -> str:
-    more = f" and {months.size - 3} more" if months.size > 3 else ""
-    return ", ".join(map(month_label, months[:3])) + more
 
 
 def _note_blanks(

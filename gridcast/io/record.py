@@ -79,9 +79,7 @@ class Piece:
                 self._fills = find_fills(sample, candidates, whole, kind == "precipitation")
             fills += self._fills
         suspect[suspect] = is_fill = among(seen, fills)
-        self.met.update(
-            f"{fill:g}" for fill in pd.unique(seen[is_fill])[:5] if fill not in declared
-        )
+        self.met |= {f"{fill:g}" for fill in pd.unique(seen[is_fill])[:5] if fill not in declared}
         return np.where(suspect, np.nan, values)
 
 
@@ -100,22 +98,16 @@ class Record:
             raise GridcastError("Its time axis is empty. Download or write the file again.")
         self.owner = np.repeat(np.arange(len(runs)), lengths)
         self.position = np.concatenate([np.arange(length) for length in lengths])
-        coords = {
-            name: value.variable.set_dims(name)
-            if name in dims and not value.ndim
-            else value.variable
-            for name, value in first.coords.items()
-            if name != dims[0] and set(value.dims) <= set(dims[1:])
-        }
+        coords = {str(n): c.variable for n, c in first.coords.items() if {*c.dims} <= {*dims[1:]}}
+        coords |= {dim: coords[dim].set_dims(dim) for dim in dims[1:] if dim in coords}
         if request.static:
             coords[dims[0]] = first[dims[0]].variable
         else:
             moments = self._sorted_stamps(runs, request)
             coords[dims[0]] = xr.Variable(dims[0], moments, first[dims[0]].attrs)
         shape = (sum(lengths), *(first.sizes.get(dim, 1) for dim in dims[1:]))
-        coords |= {
-            f"{d}_at": xr.Variable(d, np.arange(n)) for d, n in zip(dims, shape, strict=True)
-        }
+        for dim, size in zip(dims, shape, strict=True):
+            coords[f"{dim}_at"] = xr.Variable(dim, np.arange(size))
         values = dask.array.empty(shape, chunks=-1, dtype=np.float32)
         self.frame = xr.DataArray(values, coords, dims, first.name, first.attrs)
         """The labels without the values. Whatever is cut from it knows its `window`."""
@@ -127,8 +119,12 @@ class Record:
             if request.start and not runs[0][axis].attrs.get("started"):
                 raise GridcastError("`start` is for files without dates, and this has them.")
             moments = np.concatenate([np.atleast_1d(run[axis]) for run in runs])
-            if all(parts := [run[axis].attrs.get("part") for run in runs]):
-                moments += (np.array(parts) - 1) * _days_in_a_part(self.pieces, parts) * stamps.DAY
+            if all(parts := [run[axis].attrs.get("part", 0) for run in runs]):
+                # Files numbered within their month are its three dekads, or its six pentads.
+                said = len(parts) <= 3 and "pentad" in str(self.pieces[0].path)
+                moments += (
+                    (np.array(parts) - 1) * (5 if max(parts) > 3 or said else 10) * stamps.DAY
+                )
         elif request.start:
             moments = stamps.counted_from(request.start, np.arange(self.owner.size))
         else:
@@ -230,11 +226,11 @@ def take_sample(
     rows, columns = dims[-2:] if len(dims) > 2 else (dims[-1], dims[-1])
     if data.attrs.get("steps_stored_together", 1) > 24 and len(dims) > 2:
         # Each map of such a file is spread over all of it, so take patches over time.
-        tops, lefts = spread * whole[rows].size, np.arange(12) / 12 * whole[columns].size
-        corners = (
-            {rows: int(top), columns: int(left)} for top, left in zip(tops, lefts, strict=True)
+        corners = np.c_[spread * whole[rows].size, np.arange(12) / 12 * whole[columns].size]
+        patches = (
+            {rows: whole[rows][y:][:4], columns: whole[columns][x:][:4]}
+            for y, x in corners.astype(int)
         )
-        patches = ({dim: whole[dim][at : at + 4] for dim, at in one.items()} for one in corners)
         parts = [read({**whole, axis: steps[:4000], **patch}) for patch in patches]
         return np.concatenate([part.reshape(len(part), -1) for part in parts], axis=1)
     stride = int(np.sqrt(12 * run * data.size / steps.size / SAMPLE_VALUES)) + 1
@@ -244,18 +240,17 @@ def take_sample(
     return np.concatenate([part.reshape(len(part), -1)[:, ::stride] for part in parts])
 
 
-def _days_in_a_part(pieces: list[Piece], parts: list[int]) -> int:
-    """Files numbered within their month are its three dekads, or its six pentads."""
-    said = len(parts) <= 3 and "pentad" in str(pieces[0].path).lower()
-    return 5 if max(parts) > 3 or said else 10
-
-
 def _on_common_axes(runs: list[xr.DataArray]) -> list[xr.DataArray]:
     """Hindcasts often have fewer members or leads than the forecast; what they lack is missing."""
     for dim in ("lead", "member"):
-        if all(dim in run.indexes for run in runs):
+        if all(dim in run.dims and dim in run.coords for run in runs):
             every = np.unique(np.concatenate([run[dim] for run in runs]))
-            runs = [r if len(r[dim]) == len(every) else r.reindex({dim: every}) for r in runs]
+            runs = [
+                r
+                if len(r[dim]) == len(every)
+                else r.assign_coords({dim: r[dim].to_numpy()}).reindex({dim: every})
+                for r in runs
+            ]
     return runs
 
 
@@ -278,52 +273,47 @@ def side_by_side(files: Mapping[Path, xr.DataArray]) -> xr.DataArray:
     ]
     for path, table in zip(files, tables, strict=True):
         check_alike(next(iter(files)), tables[0], path, table, [])
-    step = 12 if tables[0].attrs.get("season_months") else 1
-    times = np.concatenate([table["time"] for table in tables])
-    times = pd.date_range(times.min(), times.max(), freq=f"{step}MS", unit="ns")
-    places = pd.Index(np.concatenate([table["place"] for table in tables])).unique()
-    values = np.full((times.size, places.size), np.nan)
-    coords = {name: np.full(places.size, np.nan) for name in ("lat", "lon", "area")}
-    for path, table in zip(files, tables, strict=True):
-        columns = places.get_indexer(table["place"].to_numpy())
-        own = table.reindex(time=times).to_numpy()
-        if (clashes := np.argwhere(~np.isnan(values[:, columns] + own))).size:
-            month, place = clashes[0]
-            raise GridcastError(
-                f"{times[month]:%Y-%m} at {places[columns[place]]} appears twice, once in "
-                f"{path.name}. Keep one of them."
-            )
-        values[:, columns] = np.fmax(values[:, columns], own)
-        for key in coords.keys() & table.coords.keys():
-            coords[key][columns] = table[key].to_numpy()
-    known = {key: ("place", value) for key, value in coords.items() if np.isfinite(value).any()}
-    axes = {"time": times, "place": places.to_numpy(str), **known}
-    return xr.DataArray(values, axes, ("time", "place"), tables[0].name, tables[0].attrs)
+    frames = pd.concat([table.to_pandas() for table in tables], axis=1, sort=True).T
+    by_place = frames.groupby(level=0, sort=False)
+    if not (clashes := by_place.count().stack().loc[lambda count: count > 1]).empty:
+        place, month = clashes.index[0]
+        raise GridcastError(f"{month:%Y-%m} at {place} appears in two files. Keep one of them.")
+    values = by_place.first().T.asfreq("12MS" if tables[0].attrs.get("season_months") else "MS")
+    coords: dict[str, Any] = {
+        "time": values.index.to_numpy(),
+        "place": values.columns.to_numpy(str),
+    }
+    for key in ("lat", "lon", "area"):
+        if known := [
+            t[key].broadcast_like(t["place"]).to_series() for t in tables if key in t.coords
+        ]:
+            coords[key] = "place", pd.concat(known).groupby(level=0).first().reindex(values.columns)
+    return xr.DataArray(
+        values.to_numpy(), coords, ("time", "place"), tables[0].name, tables[0].attrs
+    )
 
 
 def check_alike(
     first: Path, ours: xr.DataArray, other: Path, theirs: xr.DataArray, dims: list[str]
 ) -> None:
     def labels(data: xr.DataArray) -> dict[str, Any]:
+        coords = data.coords.variables
         axes = [*dims[1:], *({"level"} & {*ours.coords} & {*theirs.coords})]
         return {
-            "axes": sorted({*map(str, data.dims)} - {"expver", *dims[:1]}),
-            "size": [data.sizes.get(dim) for dim in dims[1:] if dim not in data.coords],
+            "axes": [(dim, data.sizes[dim]) for dim in ORDER[3:] if dim in data.dims and dims],
             "variable": "" if data.attrs.get("plain") else data.name,
             **{key: data.attrs.get(key) for key in ("units", "season_months", "mapping")},
-            "corners": [
-                data[key].variable[0, 0].item()
-                for key in ("lat", "lon")
-                if "y" in dims and key in data.coords
-            ],
-            **{f"`{dim}` values": data[dim].to_numpy() for dim in axes if dim in data.coords},
+            **{f"`{dim}` values": coords[dim].to_numpy() for dim in axes if dim in coords},
+            **{
+                f"`{key}` values": at[0, :2].to_numpy() for key, at in coords.items() if at.ndim > 1
+            },
         }
 
     others = labels(theirs)
     for key, value in labels(ours).items():
         if not isinstance(value, np.ndarray):
             alike, key = str(value) == str(others[key]), f"{key} ('{value}' and '{others[key]}')"
-        elif value.dtype.kind == "f" and value.shape == np.shape(others.get(key)):
+        elif value.dtype.kind == "f" and value.shape == np.shape(others.get(key, [])):
             alike = np.allclose(value, others[key], 0, 1e-4)
         else:
             alike = np.array_equal(value, others.get(key, []))

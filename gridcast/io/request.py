@@ -52,6 +52,8 @@ class Request:
     columns: Sequence[str] | None = None
     trace: float | None = None
     static: bool = False
+    one_of_several: bool = False
+    """Whether this is one station's file among others, which may then lack values."""
     notes: list[str] = field(default_factory=list)
 
     def note(self, text: str) -> None:

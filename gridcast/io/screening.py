@@ -67,7 +67,7 @@ def find_fills(sample: Array, candidates: Sequence[float], whole: bool, water: b
 
     def is_common(code: float) -> bool:
         count = np.count_nonzero(np.isclose(seen, code, 2e-7, 0)) if code in FILLS else 0
-        return count > 2 and count > np.count_nonzero(abs(ordinary / code - 1) < 0.1)
+        return bool(count > 2 and count > np.count_nonzero(abs(ordinary / code - 1) < 0.1))
 
     below = min(0, low - (high - low) / 10)
     return [code for code in candidates if not below <= code <= above or is_common(code)]
@@ -154,7 +154,7 @@ class Reading:
     @property
     def _if_sums(self) -> str:
         depth = self.conversion.scale  # of a day's amount, in mm
-        amount = {1: "mm", 1000: "m", -1000: "-m"}.get(depth, f"{depth:g} * mm")
+        amount = {1.0: "mm", 1e3: "m", -1e3: "-m"}.get(depth, f"{depth:g} * mm")
         return (
             f'If they are sums that kept the label of a rate, state `units = "{amount}"`; '
             f'if they are rates, `units = "{self.units}"`'

@@ -9,6 +9,7 @@ from typing import Any
 
 import cftime
 import numpy as np
+import pandas as pd
 
 from gridcast.conventions import Array, month_label, month_number, parse_month
 from gridcast.errors import GridcastError
@@ -35,9 +36,12 @@ def stamp_label(value: int) -> str:
 
 def from_datetimes(times: Array) -> Array:
     """Stamps of numpy dates."""
-    months = times.astype("datetime64[M]")
-    minutes = (times.astype("datetime64[m]") - months).astype(np.int64)
-    return (months.astype(np.int64) + 1970 * 12) * MONTH + minutes
+    days, minutes = np.divmod(times.astype("datetime64[m]").view(np.int64), DAY)
+    codes, distinct = pd.factorize(days.ravel())  # finding months is slow, so once for each day
+    months = distinct.astype("datetime64[D]").astype("datetime64[M]")
+    into = distinct - months.astype("datetime64[D]").view(np.int64)
+    midnights = (months.view(np.int64) + 1970 * 12) * MONTH + into * DAY
+    return midnights[codes].reshape(times.shape) + minutes
 
 
 def earlier(moments: Array, minutes: int) -> Array:

@@ -206,8 +206,10 @@ def read_dates(column: pd.Series, request: Request) -> Array:
             dates = lower[at] if found[1] == len(shape) else [t[: found[1]] for t in lower[at]]
             times[at], short[at] = pd.to_datetime(dates, format=form, errors="coerce"), "%y" in form
             if (swapped := re.sub("%d(.*)%m", r"%m\1%d", form)) != form:
-                month_first[at] = pd.to_datetime(dates, format=swapped, errors="coerce")
                 either[at] = True
+                days = pd.DatetimeIndex(times[at]).day
+                if days.hasnans or days.max() <= 12 or request.date_order:  # else it is settled
+                    month_first[at] = pd.to_datetime(dates, format=swapped, errors="coerce")
     if either.any() and (settled := ~either & ~np.isnat(times)).any():
         # A spreadsheet in another locale converts the dates that it can, and swaps them.
         raise GridcastError(

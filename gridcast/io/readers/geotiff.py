@@ -61,7 +61,7 @@ def _on_degrees(file: rasterio.DatasetReader, request: Request) -> xr.DataArray:
         raise GridcastError("It does not say where on Earth it lies. Give it a coordinate system.")
     if (file.crs is None or file.crs.is_geographic) and file.transform.is_rectilinear:
         return opened(file.name)
-    request.note("the projected grid is averaged onto latitudes and longitudes of like spacing.")
+    request.note("the projected grid is averaged onto latitudes and longitudes.")
     # Corners that the projection does not reach must be missing, not zero.
     with WarpedVRT(
         file, crs="EPSG:4326", resampling=Resampling.average, dtype="float32", nodata=np.nan

@@ -2,6 +2,7 @@
 
 import json
 import re
+import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
@@ -188,7 +189,7 @@ def _above_numbers(rows: Sequence[Row]) -> Header | None:
 
 
 def _header(rows: Sequence[Row], number: int, start: int) -> Header:
-    names = [name.lstrip("# ") for name in rows[number]]
+    names = [unicodedata.normalize("NFKC", name).lstrip("# ") for name in rows[number]]
     return Header(names, start, _text(rows[:number]), list(rows[number + 1 : start]))
 
 
@@ -204,7 +205,9 @@ def _has_cells(row: Row) -> bool:
 def _is_names(row: Row) -> bool:
     numbers = [cell for cell in row if is_number(cell)]
     # Columns may be numbered: months, days, or stations by their codes.
-    labels = all(cell.isdigit() for cell in numbers) and len(set(numbers)) == len(numbers)
+    labels = all(cell.removesuffix(".0").isdigit() for cell in numbers) and len(
+        set(numbers)
+    ) == len(numbers)
     titled = len(numbers) == 1 and is_year(numbers[0])
     return labels and not titled and not any(map(looks_like_date, row))
 

@@ -27,7 +27,7 @@ from gridcast.io.readers.header import Header, advise_columns, is_year, month_na
 from gridcast.io.request import Request, bare, meaning, words
 from gridcast.io.units import days_in
 
-_NUMBERED = re.compile(r"([^\W\d]*)[ _.]?(\d\d?)")
+_NUMBERED = re.compile(r"([^\W\d]*)[ _.]?(\d\d?)(\.0)?")
 _FRACTION = re.compile(r"-?(0|[1-9]\d{0,2})[.,]\d*[1-9]\d*")
 _SPLIT_YEAR = re.compile(r"(\d{4}) ?[-/\u2013] ?(\d\d)?(\d\d)")
 
@@ -111,7 +111,9 @@ def find_layout(table: Table, request: Request) -> Layout | None:
 
     if len(spelled) > 1:
         labels = pd.Series([names[n] for n in spelled], [table.header.start] * len(spelled))
-        return Layout(np.tile(read_dates(labels, request), (len(table.cells), 1)), [], spelled)
+        totals = table.cells[0].astype(str).str.fullmatch("(?i)total|sum|mean|average")
+        rows = (table.cells[spelled].notna().any(axis=1) & ~totals).to_numpy()[:, None]
+        return Layout(np.where(rows, read_dates(labels, request), NO_DATE), [], spelled)
     if year is None and dated is None and len(years) > 1:
         month = 0 if month is None else month
         if (first := _first_month(part(month), np.array(0))) > 1:
@@ -126,7 +128,14 @@ def find_layout(table: Table, request: Request) -> Layout | None:
         months = numbered if twelve else _month_columns(names, request)
         if len(months) > (1 if dated is None else 3):
             return layout(np.array([[*months.values()]]), part(day), months)
-    if None not in (year, month) and day is None and len(numbered) == 31:
+    if (
+        None not in (year, month)
+        and day is None
+        and len(numbered) > 27
+        and max(numbered.values()) == 31
+    ):
+        if len(numbered) != 31:
+            raise GridcastError(f"Its columns for days are not 1 to 31. {table.advice()}")
         return layout(part(month), np.array([*numbered.values()]), numbered)
     if dated is not None and (None in (year, month, day) or dated in (year, month, day)):
         moments = read_dates(table.cells[dated], request)[:, None]

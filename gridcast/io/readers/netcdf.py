@@ -33,7 +33,8 @@ def read_netcdf(path: Path, request: Request) -> xr.DataArray:
             texts = [name for name, stored in file.variables.items() if stored.dtype is str]
             strings = {name: _read_strings(path, name) for name in texts}
         data = _choose(_opened(store, drop_variables=texts).assign(strings), request)
-        return data.assign_attrs(close=partial(_close, store))
+        data.attrs["close"] = partial(_close, store)
+        return data
     finally:
         _close(store)
 
@@ -45,9 +46,9 @@ def read_zarr(path: Path, request: Request) -> xr.DataArray:
 
 def _opened(source: Any, **options: Any) -> xr.Dataset:
     """Times stay numbers, since xarray cannot read `months since` in most calendars."""
-    undecoded = {"decode_times": False, "decode_timedelta": False, "decode_coords": False}
+    options |= dict.fromkeys(("decode_times", "decode_timedelta", "decode_coords"), False)
     with warnings.catch_warnings(action="ignore", category=xr.SerializationWarning):
-        return xr.open_dataset(source, cache=False, **undecoded, **options)
+        return xr.open_dataset(source, cache=False, create_default_indexes=False, **options)
 
 
 def _close(store: NetCDF4DataStore) -> None:
@@ -125,7 +126,7 @@ def _choose(file: xr.Dataset, request: Request) -> xr.DataArray:
         coords["place" if names_places and "place" not in variables else other] = variable
     if "place" in coords and coords["place"].dims != ("place",):
         coords = {key: value for key, value in coords.items() if key not in coords["place"].dims}
-    return xr.DataArray(stored, coords, name=name).assign_attrs(attrs)
+    return xr.DataArray(stored, xr.Coordinates(coords, indexes={}), name=name, attrs=attrs)
 
 
 def _packing(stored: xr.Variable) -> dict[str, Any]:

@@ -185,6 +185,7 @@ _NO_VALUE = {f"{fill:g}" for fill in FILLS if fill < 0}
 
 def _numeric(table: Table, columns: list[int]) -> list[int]:
     heads = {n: [text for text in table.head(n) if not is_missing(text)] for n in columns}
+    heads = {n: [re.sub(" ?(mm|cm|in)$", "", text) for text in heads[n]] for n in columns}
     return [n for n, texts in heads.items() if not texts or any(map(is_number, texts))] or columns
 
 
@@ -311,10 +312,9 @@ def _arrange(
                 f"In {locate(int(stray.argmax()))}, a day that does not exist has a value."
             )
         values, moments, codes = values[dated], moments[dated], codes[dated]
-    rising = (moments[1:] > moments[:-1]).all()
-    steps, times = (
-        (np.arange(moments.size), moments) if rising else pd.factorize(moments, sort=True)
-    )
+    if places == 1 and (np.diff(moments) > 0).all() and moments.size > 10_000:
+        return moments, values[:, None]
+    steps, times = _ranked(moments)
     if times.size * places > LARGEST_TABLE:
         raise GridcastError(
             f"Its {times.size:,} dates at {places:,} places pass the limit of "
@@ -345,6 +345,17 @@ def _arrange(
     grid = np.full(taken.size, np.nan)
     grid[slots] = values
     return times, grid.reshape(times.size, places)
+
+
+def _ranked(moments: Array) -> tuple[Array, Array]:
+    """Each stamp's position among the distinct ones, and those in order."""
+    days = moments // stamps.DAY
+    if (days * stamps.DAY != moments).any():
+        return pd.factorize(moments, sort=True)
+    days -= (first := days.min())  # whole days are few enough to count off
+    present = np.zeros(days.max() + 1, bool)
+    present[days] = True
+    return (np.cumsum(present) - 1)[days], (np.flatnonzero(present) + first) * stamps.DAY
 
 
 def _in_one_unit(

@@ -45,7 +45,8 @@ def read_text(path: Path) -> str:
 
 def read_delimited(path: Path, request: Request) -> xr.DataArray:
     """One variable of a table in a text file, split at the first separator that shows a table."""
-    text = read_text(path).replace("\0", "")  # fixed-width exports pad with NUL
+    text = read_text(path)
+    text = text.replace("\0", "") if "\0" in text else text  # fixed-width exports pad with NUL
     text = text if "\n" in text else text.replace("\r", "\n")
     body = io.BytesIO(text.encode())
     head = [body.readline() for _ in range(HEAD_LINES)]
@@ -70,8 +71,8 @@ def _rows(lines: Sequence[str], separator: str) -> list[list[str]]:
     rows: list[list[str]] = []
     try:
         for row in reader:
-            rows += [[]] * (reader.line_num - len(rows) - 1)
             rows.append([cell.strip() for cell in row])
+            rows += [[]] * (reader.line_num - len(rows))
     except csv.Error:
         pass  # what follows is no table with this separator
     return rows
