@@ -9,7 +9,6 @@ import xarray as xr
 from gridcast.conventions import Array
 from gridcast.errors import GridcastError
 from gridcast.io import stamps
-from gridcast.io.request import Request
 
 ORDER = ("time", "issue", "lead", "model", "member", "level", "lat", "lon", "y", "x", "place")
 """`y` and `x` are the rows and columns of a projected or rotated grid."""
@@ -19,7 +18,7 @@ _NAMES = {
     "lon": "lon longitude long lons x nav_lon xlong rlon grid_longitude projection_x_coordinate",
     "time": "time times t valid_time date dates year years month",
     "issue": "issue s init init_time initial_time forecast_reference_time indexing_time",
-    "lead": "lead l leadtime lead_time forecastmonth forecast_month step target",
+    "lead": "lead l leadtime lead_time forecastmonth forecast_month leadtime_month step target",
     "model": "model models",
     "member": "member m number realization ensemble ens ensmem",
     "level": "level lev levels plev pressure_level isobaricinhpa p pressure zlev depth",
@@ -55,8 +54,8 @@ def name_axes(data: xr.DataArray) -> xr.DataArray:
             found[role] = name  # an axis `x` may only count the columns of a `lon(x)`
         elif axis.ndim <= 1 and found.get(role) not in data.coords:
             found[role] = name if name in data.coords else found.get(role, name)
-    if str(found.get("lead")).lower() in ("forecastmonth", "forecast_month"):
-        data[found["lead"]].attrs["counts_from_one"] = True
+    if "lead" in found:
+        data[found["lead"]].attrs["named"] = str(found["lead"]).lower()
     data = data.drop_vars([name for name in data.coords if name not in [*found.values(), "area"]])
     for role, name in found.items():
         if name != role and role in data.dims:  # an axis that only counts the entries of `name`
@@ -123,14 +122,14 @@ def _not_placed(kind: str) -> GridcastError:
     )
 
 
-def date_axes(data: xr.DataArray, request: Request) -> xr.DataArray:
+def date_axes(data: xr.DataArray) -> xr.DataArray:
     """The data with stamps along `time`, or along `issue` with whole months along `lead`."""
     if "lead" in data.dims or ("issue" in data.dims and "lead" in data.coords):
-        data = _date_forecasts(data, request)
+        data = _date_forecasts(data)
     else:
         if "time" not in data.coords and "issue" in data.coords:
             data = data.rename(issue="time")
-        data = _date_series(data.drop_vars(["issue", "lead"], errors="ignore"), request)
+        data = _date_series(data.drop_vars(["issue", "lead"], errors="ignore"))
     if others := [dim for dim in data.dims if dim not in (*ORDER, "expver")]:
         raise GridcastError(
             f"Its axis '{others[0]}' is not time, latitude, longitude, level or place. "
@@ -139,7 +138,7 @@ def date_axes(data: xr.DataArray, request: Request) -> xr.DataArray:
     return data
 
 
-def _date_series(data: xr.DataArray, request: Request) -> xr.DataArray:
+def _date_series(data: xr.DataArray) -> xr.DataArray:
     if "time" not in data.dims and "time" not in data.coords:
         raise not_a_series("it has no time axis")
     time = data["time"].variable
@@ -175,7 +174,7 @@ def _stamps(axis: xr.DataArray | xr.Variable) -> Array | None:
     return stamps.decode(axis.to_numpy(), axis.attrs)
 
 
-def _date_forecasts(data: xr.DataArray, request: Request) -> xr.DataArray:
+def _date_forecasts(data: xr.DataArray) -> xr.DataArray:
     if "issue" not in data.coords and "time" in data.coords:
         data = data.rename(time="issue")
     if "issue" not in data.coords or (issues := _stamps(data["issue"])) is None:
@@ -186,13 +185,13 @@ def _date_forecasts(data: xr.DataArray, request: Request) -> xr.DataArray:
             "Some of its forecasts start after the first of the month. "
             "Use a file with one start a month, dated on day 1."
         )
-    leads, months = _whole_leads(data["lead"], issues // stamps.MONTH, request)
+    leads, months = _whole_leads(data["lead"], issues // stamps.MONTH)
     if months > 1:
         data = data.assign_attrs(season_months=months)
     return data.assign_coords(issue=(data["issue"].dims, issues), lead=(data["lead"].dims, leads))
 
 
-def _whole_leads(axis: xr.DataArray, issues: Array, request: Request) -> tuple[Array, int]:
+def _whole_leads(axis: xr.DataArray, issues: Array) -> tuple[Array, int]:
     """Months from the start to the last month covered, and how many months each value covers."""
     values, units = axis.to_numpy(), str(axis.attrs.get("units", "")).lower()
     months = round(float(axis.attrs.get("pointwidth", 1)))
@@ -201,14 +200,21 @@ def _whole_leads(axis: xr.DataArray, issues: Array, request: Request) -> tuple[A
     days = {"days": 1, "hours": 24, "minutes": 1440, "seconds": 86400, "nanoseconds": 86400e9}
     if units in days:  # a GRIB step runs to the end of the month
         leads = np.round(values / days[units] / 30.44) - 1
-    elif axis.attrs.get("counts_from_one"):  # Copernicus: forecastMonth 1 is the start month
+    elif axis.attrs.get("named", "").endswith("month"):  # Copernicus: 1 is the start month
         leads = values - 1
     elif "pointwidth" in axis.attrs or (values % 1 == 0.5).all():  # IRI: the period's middle
         leads = np.ceil(values + months / 2) - 1
     else:
         leads = values
-        if values.min() == 1 and not axis.attrs.get("stamped"):
-            request.note("lead 1 is taken as the month after the one in which a forecast starts.")
+        if (
+            values.min() == 1
+            and not axis.attrs.get("stamped")
+            and axis.attrs.get("named") != "lead"
+        ):
+            raise GridcastError(
+                "Its first lead, 1, may be the start month or the next. Name the axis "
+                "`forecastMonth` if 1 is the start month, or `lead` if 0 would be."
+            )
     if np.unique(leads).size < leads.size or leads.min() < 0 or " since " in units:
         raise GridcastError("Its leads are not whole months. Use the monthly means of a forecast.")
     return leads.astype(np.int64), months

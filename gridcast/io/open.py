@@ -117,7 +117,7 @@ def open_data(
     pieces = {}
     for file in files:
         with naming(file):
-            pieces[file] = date_axes(name_axes(read_file(unpacked(file), request)), request)
+            pieces[file] = date_axes(name_axes(read_file(unpacked(file), request)))
     if are_stations(list(pieces.values())):  # each has its own units and steps
         each = replace(request, places=None, one_of_several=True)
         for file, piece in pieces.items():

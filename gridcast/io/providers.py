@@ -42,7 +42,8 @@ def find_convention(data: xr.DataArray, step_days: float, insist: bool = True) -
 
     Only labels count, never values. Without `insist`, the entries that ask are passed over.
     """
-    labels = {**data.attrs, "coordinates": list(data.coords)}
+    name = str(data.attrs.get("GRIB_shortName", data.name))  # which outlives a renaming
+    labels = {**data.attrs, "variable": name, "coordinates": list(data.coords)}
     for lon in {"lon", "longitude"} & {*data.dims} & {*data.coords}:
         labels["spacing"] = f"{np.abs(np.diff(data[lon][:2])).sum():.3g}"
     about = "".join(f"{key}: {value}\n" for key, value in labels.items())
@@ -51,7 +52,7 @@ def find_convention(data: xr.DataArray, step_days: float, insist: bool = True) -
     units = str(data.attrs.get("units") or "").strip()
     found = Convention(units="" if units.lower() in ("unknown", "none", "unitless") else units)
     for entry in _conventions():
-        held = (entry.variable, str(data.name)), (entry.states, found.units), (entry.steps, steps)
+        held = (entry.variable, name), (entry.states, found.units), (entry.steps, steps)
         if (
             not all(re.fullmatch(*pair, re.IGNORECASE) for pair in held)
             or not re.search(entry.marks, about, re.IGNORECASE)

@@ -17,12 +17,13 @@ _TEMPERATURE = r"(t|tas|temp|temp[eé]?r\w+|t2m)"
 _USUAL_NAMES = {
     "helper": r"(.* )?((wet|rainy?|dry|of) ?days?|n ?days|days|\w?flags?|qc|q|qual\w*|attributes"
     r"|n ?obs|status|counts?|cnt|r?stn|maea?|num|number|err\w*|uncertainty|spread|std|influence"
-    r"|weight\w*|probability|mask|source|range|normals?|clim|climatology|ltm|departure|type)( .*)?",
+    r"|weight\w*|probability|mask|source|range|normals?|clim|climatology|ltm|departure|type"
+    r"|period)( .*)?",
     "other": r"(.* )?(anom\w*|dew\w*|d2m|snow\w*|snwd|swe|evap\w{0,7}|aet|flow|discharge|runoff"
     r"|soil\w*|cloud\w*|vap|vpd?|dayl|direction|specific|convective)( .*)?",
     "pet": r"(.* )?(pet|pev|pevr|mper|eto|et0|pevpr|potevap|evspsblpot|evapotranspiration)( .*)?",
     "precipitation": r"p|(.* )?(pr|pre|prec|precip\w*|precs|prec[tl]\w*|prcp|ppt|pcp|prate|rainf?"
-    r"|rainfall|rainn?c|rf|rr|rrr\d*|tp|m?tpr|tprate|apcp|pluie|lluvia|chuva|chirps)( .*)?",
+    r"|rainfall|rainmm|rainn?c|rf|rr|rrr\d*|tp|m?tpr|tprate|apcp|pluie|lluvia|chuva|chirps)( .*)?",
     "tmin": rf"(tn|tmn|tmmn|{_TEMPERATURE} ?min(imum)?|min(imum)? ?{_TEMPERATURE})( .*)?",
     "tmax": rf"(tx|tmx|tmmx|{_TEMPERATURE} ?max(imum)?|max(imum)? ?{_TEMPERATURE})( .*)?",
     "temperature": r"t|(.* )?(tas|tmp|temp|temp[eé]?r\w+|t2m?|2t|tm|tg"
@@ -108,7 +109,8 @@ def choose_variable(names: Sequence[str], request: Request, kind: str = "variabl
         found = found or [name for name in names if meaning(name) != "helper"] or list(names)
     if len(found) > 1:
         listed = ", ".join(found[:20]) + (", ..." if len(found) > 20 else "")
-        raise GridcastError(f"It has several {kind}s: {listed}. Name one with `variable`.")
+        other = ", or name them all in `places` if they are stations" * (kind == "column")
+        raise GridcastError(f"It has several {kind}s: {listed}. Name one with `variable`{other}.")
     if request.variable is None and wanted:
         held = re.sub("tmin|tmax", "temperature", meaning(found[0]))
         if held not in ("", wanted) and len(found[0]) > 1:
@@ -117,7 +119,7 @@ def choose_variable(names: Sequence[str], request: Request, kind: str = "variabl
                 f"Its {kind} '{found[0]}' is named like {like}, not {wanted}. "
                 f'Check the file; if it is right, state `variable = "{found[0]}"`.'
             )
-        if len(names) > 1:
+        if len(names) > 1 or held != meaning(found[0]):
             request.note(f"the {kind} '{found[0]}' is read as {wanted}.")
     return found[0]
 

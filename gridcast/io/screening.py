@@ -124,8 +124,7 @@ class Reading:
         bad = sample[wrong]
         mean = sample.mean(where=~wrong, dtype=float) * self.scale if bad.size < sample.size else 0
         water, name = self.quantity.per == "month", self.quantity.name
-        # One in ten is more than bad readings explain; one number over and over is a code.
-        many = bad.size > max(2, sample.size / 10) and np.ptp(bad) > 0
+        many = bad.size > max(2, sample.size / 10)  # more than bad readings explain
         is_rate = water and self.conversion.per == "day" and self.step_days > 2
         by_month = (self.quantity.per, self.conversion.per) == (
             "day",
@@ -133,7 +132,11 @@ class Reading:
         ) and self.step_days > 20
         turned = self.units[1:] if self.units.startswith("-") else f"-{self.units}"
         cause = ""
-        if many or wrong.all() or (water and not -10 < mean < self.quantity.possible[1] / 3):
+        if many and not np.ptp(bad) and not wrong.all():
+            cause = (
+                f"and {bad[0]:g} seems a code. State `trace = {bad[0]:g}` or `missing = {bad[0]:g}`"
+            )
+        elif many or wrong.all() or (water and not -10 < mean < self.quantity.possible[1] / 3):
             sign = f', or `units = "{turned}"` to turn the sign' * (name == "pet")
             fix = f"State the true `units` (such as {self.quantity.examples}{sign}), or use a "
             fix = self._if_sums if is_rate and mean >= 0 else f"{fix}variable that is no anomaly"
@@ -253,6 +256,8 @@ def _checked(values: Array, reading: Reading, axis: int | None, screen: bool) ->
     (low, high), as_given = reading.limits, reading.units == "mm"
     sample = values.flat[:: values.size // 20_000 * 2 + 1]
     sample = sample[(sample < (high if as_given else _HUGE)) & ~among(sample, FILLS)]
+    if (wrong := (sample < low) | (sample > high)).any() and not wrong.all():
+        sample = sample if np.ptp(sample[wrong]) else sample[~wrong]  # one number is a fill
     with _for_arrays():
         reading.check(sample, months=1 if axis is None else values.shape[axis])
     screened = reading.screened(values, (low, _HUGE if as_given else high)) if screen else values

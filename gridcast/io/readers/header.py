@@ -12,7 +12,7 @@ from gridcast.conventions import MONTH_NAMES
 from gridcast.errors import GridcastError
 from gridcast.io.readers.cells import is_missing, is_number, looks_like_date, month_of
 from gridcast.io.request import Request, bare, meaning, words
-from gridcast.io.units import QUANTITIES, parse_units
+from gridcast.io.units import QUANTITIES, Quantity, parse_units
 
 Row = Sequence[str]
 
@@ -25,13 +25,14 @@ _ROLES = {
     "water_year": r"(water|hyd\w*|crop|rain\w*|fiscal|season\w*) ?(year|yr)|w ?y(ear|r)?"
     r"|year (from|to) \w+",
     "month": r"months?( (no|number|name))?|mo|mon|mth|mes|mês|mois|monat",
-    "day": r"days?( (no|num|number|of month))?|dy|dd|d[ií]a|jour|tag",
+    "day": r"days?( ?(no|num|number|of month))?|dy|dd|d[ií]a|jour|tag",
     "day_of_year": r"doy|yday|jday|day ?of ?(the )?year|julian( ?day)?",
     "hour": r"hour|hr|hh",
     "dekad": r"de[kc]ade?",
     "pentad": r"pentad",
     "units": r"(\w+ )?units?|uom",
-    "skip": r"skip|ignore|week|weekday|obs time|notes?|remarks?|comments?",
+    "skip": r"skip|ignore",
+    "remark": r"week|weekday|obs time|notes?|remarks?|comments?",
     "season": r"seas|season",
     "parameter": r"parameter|element|variable",
     "lat": r"(station )?(lat|latitude)",
@@ -76,15 +77,17 @@ def is_year(text: str) -> bool:
     return bool(re.fullmatch(r"(1[789]|2[01])\d\d([.,]0+)?", text.strip()))
 
 
-def units_in(text: str) -> str | None:
+def units_in(text: str, quantity: Quantity | None = None) -> str | None:
     """The units in a name or title such as 'Rain (mm)', 'rain_mm' or 'Rainfall in inches'."""
     bracketed = re.findall(r"[(\[]([^)\]]+)[)\]]", text)
-    endings = [text[gap.end() :] for gap in re.finditer(r"[\s_,]+", text)]
+    endings = [text[gap.end() :] for gap in re.finditer(r"[\s_,:]+", text)]
+    endings += re.findall(r"\bin ([^\s,;]+)", text)
     # Out of brackets, the `m` of `tmax_m` is no unit.
     endings = [end for end in endings if len(end) > 1 or end.upper() in ("C", "F", "K", "%")]
     for candidate in (*bracketed, *(end for end in endings if end.lower() not in ("min", "kt"))):
         units = re.sub("^[- ]*(in )?", "", candidate.strip())
-        if not units.isdigit() and any(parse_units(units, known) for known in QUANTITIES.values()):
+        kinds = [quantity] if quantity else QUANTITIES.values()
+        if not units.isdigit() and any(parse_units(units, kind) for kind in kinds):
             return units
     return None
 
@@ -182,6 +185,12 @@ def _above_numbers(rows: Sequence[Row]) -> Header | None:
     """The header of a table that has no dates: the row above the first number."""
     filled = [number for number, row in enumerate(rows) if not all(map(is_missing, row))]
     for number, below in pairwise(filled):
+        if (
+            number == filled[0]
+            and len(rows[number]) == 1
+            and re.fullmatch(r"-?[\d.]+", rows[number][0])
+        ):
+            return Header([""] * len(rows[number]), number, "", [], dated=False)
         if any(map(is_number, rows[below])):
             header = replace(_header(rows, number, number + 1), dated=False)
             return header if _is_names(rows[number]) else None

@@ -29,6 +29,10 @@ from gridcast.io.units import days_in
 
 _NUMBERED = re.compile(r"([^\W\d]*)[ _.]?(\d\d?)(\.0)?")
 _FRACTION = re.compile(r"-?(0|[1-9]\d{0,2})[.,]\d*[1-9]\d*")
+# How months begin in Spanish, Portuguese, French, German and Indonesian.
+_FOREIGN_MONTHS = (
+    "ene|jan f[eé][bv] m[aä]r a[bvp]r m[ae][iy] jui?n jui?l a[gou] se o[cku]t nov d[eéi]"
+)
 _SPLIT_YEAR = re.compile(r"(\d{4}) ?[-/\u2013] ?(\d\d)?(\d\d)")
 
 
@@ -45,19 +49,24 @@ class Table:
         """Each column's role. No name or part of a date is a number with a fraction."""
         roles = [role(name) for name in self.header.names]
         for n, one in enumerate(roles):
-            if one not in ("date", "year", "lat", "lon", "area", "other", "skip", None):
-                fractions = sum(bool(_FRACTION.fullmatch(text)) for text in self.head(n, 400))
-                roles[n] = None if fractions > 1 and one != "code" else one
+            texts = self.head(n, 400) if one else []
+            if one == "season" and _has_split_years(self, n):
+                roles[n] = "water_year"
+            elif one not in ("year", "lat", "lon", "area", "other", "code", "skip"):
+                roles[n] = None if len([*filter(_FRACTION.fullmatch, texts)]) > 1 else one
         return roles
 
     def columns(self, wanted: str | None) -> list[int]:
         """The columns with a role; with None, those that may hold values."""
         return [n for n, one in enumerate(self.roles) if one == wanted]
 
-    def advice(self) -> str:
-        """A sentence that suggests `columns`."""
+    def advice(self, january: int | None = None) -> str:
+        """A sentence that suggests `columns`, with the twelve months from the column `january`."""
+        names = list(self.header.names)
+        if january is not None:
+            names[january : january + 12] = [name[:3].title() for name in MONTH_NAMES]
         firsts = [(self.head(column) or [""])[0] for column in range(len(self.roles))]
-        return advise_columns(self.header.names, firsts)
+        return advise_columns(names, firsts)
 
     def head(self, column: int, count: int = 12) -> list[str]:
         """The first few texts of a column."""
@@ -126,6 +135,8 @@ def find_layout(table: Table, request: Request) -> Layout | None:
     if year is not None and month is None:
         twelve = sorted(numbered.values()) == list(range(1, 13))
         months = numbered if twelve else _month_columns(names, request)
+        if dated is None and not (request.variable or (request.season and not months)):
+            _check_months_are_known(table, year, months)
         if len(months) > (1 if dated is None else 3):
             return layout(np.array([[*months.values()]]), part(day), months)
     if (
@@ -196,6 +207,30 @@ def _month_columns(names: list[str], request: Request) -> dict[int, int]:
     return months
 
 
+def _check_months_are_known(table: Table, year: int, months: dict[int, int]) -> None:
+    """Refuse a table of years whose months, across or down, are headed in another language."""
+    unknown = [n for n in table.columns(None) if n != year and table.mostly(n, is_number)]
+    counted = [
+        n
+        for name in ("day_of_year", "day", "dekad", "pentad", "season")
+        for n in table.columns(name)
+    ]
+    down = len(unknown) > 1 and table.mostly(unknown[0], month_of) and not (months or counted)
+    down = down and len({*table.head(year, 3)}) == 1 and len({*table.head(unknown[0], 400)}) > 3
+    between = [
+        n
+        for n in unknown
+        if n not in months and min(months, default=n) < n < max(months, default=n)
+    ]
+    across = len(months) < 12 and len(unknown) >= 12 and (between or len(months) > 9 or not months)
+    if down or (across and (months or not counted)):
+        january = next((n - month + 1 for n, month in months.items()), unknown[0])
+        raise GridcastError(
+            f"Its months are not under known headings. {table.advice(None if down else january)} "
+            'If each row is a season, state that, as in `season = "jun-sep"`.'
+        )
+
+
 def _has_split_years(table: Table, column: int) -> bool:
     """Whether years are written as 1991/92."""
     spans = [_SPLIT_YEAR.fullmatch(text) for text in table.head(column, 400)]
@@ -222,7 +257,7 @@ def _calendar_years(
     if (stated := re.fullmatch(r"year (from|to) (\w+)", name)) and (month := month_of(stated[2])):
         by_start = by_start or stated[1] == "from"
         first = month if stated[1] == "from" else month % 12 + 1
-    elif first == 1 and role(name) != "water_year" and not by_start:
+    elif first == 1 and table.roles[column] != "water_year" and not by_start:
         return years
     elif first == 10 and not by_start and re.match("wat|w ?y", name):
         request.note("water years are named for the year in which they end, as the USGS does.")
@@ -260,7 +295,9 @@ def _date_column(table: Table) -> int | None:
     compact = re.compile(r"(1[89]|20)\d{4}(\d\d)?").fullmatch
     spelled = (n for n in others[:12] if table.mostly(n, looks_like_date))
     has_year = bool(table.columns("year") + table.columns("water_year"))
-    return next(spelled, 0 if not has_year and table.mostly(0, compact) else None)
+    misspelt = [n for n in table.columns("date") if table.mostly(n, lambda text: len(text) > 5)]
+    last = [] if has_year else [0] if table.mostly(0, compact) else misspelt
+    return next(spelled, next(iter(last), None))
 
 
 def _month_column(table: Table) -> int | None:
@@ -281,7 +318,7 @@ def _part(table: Table, column: int, is_month: bool) -> Array:
         return cells.to_numpy()[:, None]
     codes, texts = distinct(cells)
     if is_month:
-        numbers = [month_of(text.partition(" ")[0]) for text in texts]
+        numbers = [month_of(text.partition(" ")[0]) or _foreign_month(text) for text in texts]
     else:
         whole = (re.fullmatch(r"(\d,?\d{0,3})([.,]0+| ?[-/\u2013] ?\d+)?", text) for text in texts)
         numbers = [int(match[1].replace(",", "")) if match else 0 for match in whole]
@@ -290,6 +327,11 @@ def _part(table: Table, column: int, is_month: bool) -> Array:
     if is_years and (table.columns("month") or table.columns("day")):
         values = filled_down(values, np.array([not text for text in texts])[codes])
     return values[:, None]
+
+
+def _foreign_month(text: str) -> int:
+    starts = (re.match(start, text.casefold()) for start in _FOREIGN_MONTHS.split())
+    return next((month for month, found in enumerate(starts, 1) if found and text.isalpha()), 0)
 
 
 def _by_season(table: Table, years: Array, column: int, year: int) -> Layout:

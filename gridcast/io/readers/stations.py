@@ -3,6 +3,7 @@
 import json
 import re
 from dataclasses import replace
+from itertools import chain
 
 import numpy as np
 import pandas as pd
@@ -38,9 +39,10 @@ _SUMMARY = re.compile(
 _PSL_NAME = re.compile(r"\s+missing value\s+(-?[\d.]+).*", re.IGNORECASE)
 _QUALIFIER = re.compile(
     r"total|sum|mean|avg|average|daily|monthly|obs\w*|amount|depth|m|in|\d+\w?|min(imum)?"
-    r"|max(imum)?|speed|relative|solar|point"
+    r"|max(imum)?|speed|relative|solar|point|fall|gauge|station|measured"
 )
-_FLAG = re.compile(r"flag|\bqc\b|quality|attributes|days|count\b|status|^n ?obs|^num ")
+_FLAG = re.compile(r"\b(\w?flags?|qc|quality|attributes|days$|count$|status)\b|^n ?obs|^num ")
+_UNMISTAKABLE = re.compile(r"rainfall|precip|prcp|temperature|^(data )?values?$")
 _TRACE_CODE = 8888  # Indonesia's BMKG
 
 
@@ -173,7 +175,7 @@ def _dated_rows(table: Table, layout: Layout, columns: list[int]) -> tuple[Table
             cause = f"'{when}' is not a date" if when else "there are values but no date"
             raise GridcastError(
                 f"In line {line}, {cause}. Write it as 2024-02-01 or 2024-02, with four digits "
-                "for the year, or remove the line."
+                "for the year, or remove the line. A mistaken column is corrected with `columns`."
             )
     if not dated.any():
         raise GridcastError("None of its rows has a date. Write dates as 2024-02-01 or 2024-02.")
@@ -207,20 +209,27 @@ def _station_columns(table: Table, spare: list[int], request: Request) -> list[i
     """The columns of a table that has one for each station; none if they are variables."""
     names = {n: table.header.names[n] for n in _numeric(table, spare)}
     main = [n for n, name in names.items() if not _FLAG.search(words(name))]
-    known = [n for n in main if _names_a_variable(names[n])]
-    unknown = [names[n] for n in main if not meaning(names[n])]
-    alike = len({meaning(names[n]) for n in main}) == 1  # as in rain_lahore, rain_multan
-    if main and (request.places or (len(main) > 1 and not known and (unknown or alike))):
+    strict = [n for n in main if _names_a_variable(names[n])]
+    known = strict or [n for n in main if _UNMISTAKABLE.search(words(bare(names[n])))]
+    loose = [n for n in main if meaning(names[n]) not in ("", "helper")]
+    unknown = [n for n in main if n not in loose and n not in known]
+    if len(loose) == len(main) and len({meaning(names[n]) for n in main}) == 1:
+        are_places = not strict  # as in rain_lahore, rain_multan
+    else:
+        are_places = not known and len(unknown) > bool(loose)
+    if main and (request.places or (are_places and len(main) > 1)):
         stations = [n for n in main if not _sums_up(table, n, main)] or main
         left = ", ".join(name for n, name in names.items() if n not in stations)
         but = f", leaving out {left}" * bool(left)
         request.note(f"each of its {len(stations)} columns is read as a place{but}.")
         return stations
-    if len(known) == 1 and len(unknown) > 1 and not request.columns:
-        name, every = names[known[0]], json.dumps([names[n] for n in main], ensure_ascii=False)
-        if len({units_in(one) for one in (name, *unknown)}) == 1:
+    others = [names[n] for n in unknown if _varies(table, n)]
+    if len(loose) == 1 and len(others) > bool(known) and not request.columns:
+        name, every = names[loose[0]], json.dumps([names[n] for n in main], ensure_ascii=False)
+        wanted = not request.quantity or meaning(name) == request.quantity.name
+        if wanted and len({units_in(one) for one in (name, *others)}) == 1:
             raise GridcastError(
-                f"Its column '{name}' may be a variable, or a place like '{unknown[0]}'. "
+                f"Its column '{name}' may be a variable, or a place like '{others[0]}'. "
                 f'State `variable = "{name}"` or `places = {every}`.'
             )
     return []
@@ -368,7 +377,7 @@ def _in_one_unit(
     request: Request,
 ) -> tuple[Array, str | None]:
     """The values and their units. Columns and rows that state different ones are converted."""
-    labels = [_stated_units(table, column, parameter, len(columns) > 1) for column in columns]
+    labels = [_stated_units(table, column, parameter, request) for column in columns]
     codes = np.arange(len(columns))[None]
     if (column := _units_column(table, columns[0])) is not None:
         rows, texts = distinct(table.cells[column])
@@ -413,7 +422,7 @@ def _units_column(table: Table, column: int) -> int | None:
     return min((n for n in kinds if not kinds[n]), key=lambda n: (n < column, n), default=None)
 
 
-def _stated_units(table: Table, column: int, parameter: str | None, shared: bool) -> str | None:
+def _stated_units(table: Table, column: int, parameter: str | None, request: Request) -> str | None:
     """From the column's name, a row of units, its line in POWER's header, or the title."""
     header = table.header
     name = parameter or header.names[column]
@@ -422,9 +431,10 @@ def _stated_units(table: Table, column: int, parameter: str | None, shared: bool
     if own and (last := re.search(r"\(([^()]*)\)\s*$", own[0])):
         return last[1]
     below = [f"({row[column].strip('()[]')})" for row in header.below if len(row) > column]
-    alone = shared or len(table.columns(None)) == 1
-    titles = [line for line in lines if alone or meaning(line) == (meaning(name) or None)]
+    kind = request.quantity or QUANTITIES.get(re.sub("tm(in|ax)", "temperature", meaning(name)))
+    alone = kind or len(table.columns(None)) == 1 or not meaning(name)
+    titles = [line for line in lines if alone and not re.search("(?i)elev|altit|height|snow", line)]
     # Brackets such as "(mm x 10)" give units, though none that can be read; they are not mm.
     unknown = re.findall(r"[(\[]([^)\]]*(?<![a-z])(?:mm|cm|inch)[^)\]]*)", name, re.IGNORECASE)
-    texts = (*map(units_in, (name, *below)), *unknown, *map(units_in, titles))
+    texts = chain(map(units_in, (name, *below)), unknown, (units_in(one, kind) for one in titles))
     return next(filter(None, texts), None)

@@ -100,7 +100,8 @@ def test_years_that_name_both_their_halves(saved):
 @pytest.mark.parametrize(
     "name",
     ["Rainawari", "Rain Forest", "Precy", "Tempe", "Sun City", "Wind River", "Basin", "Long", "Tag",
-     "Normal", "Max", "Total Wreck", "Min Buri", "State", "Alt", "May", "Snow Lake", "Grass Range"],
+     "Normal", "Max", "Total Wreck", "Min Buri", "State", "Alt", "May", "Snow Lake",
+     "Flagstaff", "Days Creek", "Data", "Week", "Grass Range"],
 )  # fmt: skip
 def test_no_station_is_dropped_for_its_name(saved, name):
     others = {"Lahore": MM, name: MM[::-1], "Quetta": MM + 1}
@@ -215,3 +216,47 @@ def test_a_column_of_dekads(saved, in_month):
     parts = counted if in_month else {"dekad": np.arange(1, 37)}
     rain = open_data(saved(csv({"year": [2001] * 36, **parts, "rain": MM})), **RAIN)
     assert_allclose(rain, MM.values.reshape(12, 3).sum(axis=1))
+
+
+@pytest.mark.parametrize(
+    "months",
+    [
+        "Ene Feb Mar Abr May Jun Jul Ago Sep Oct Nov Dic",
+        "Jan Feb Mär Apr Mai Jun Jul Aug Sep Okt Nov Dez",
+        "Oca Şub Mrt Nis Mys Haz Tem Ağu Eyl Eki Kas Ara",
+    ],
+)
+def test_months_across_in_another_language_are_never_left_out(saved, advised, months):
+    table = pd.DataFrame(MM.values.reshape(3, 12), [1991, 1992, 1993], months.split())
+    assert_array_equal(advised(saved(table.to_csv(index_label="Año")), "known head", **RAIN), MM)
+
+
+def test_months_down_in_another_language(saved, advised):
+    path = saved(csv({"Tahun": TIME.year, "Bulan": TIME.month, "Hujan": MM}))
+    assert_array_equal(advised(path, "known headings", **RAIN), MM)
+    spanish = "Enero Febrero Marzo Abril Mayo Junio Julio Agosto Sept Octubre Nov Diciembre"
+    names = np.array(spanish.split())
+    path = saved(csv({"año": TIME.year, "mes": names[TIME.month - 1], "lluvia": MM}))
+    assert_array_equal(open_data(path, **RAIN).time, TIME)
+
+
+@pytest.mark.parametrize("title", ["Units: inches", "Rain in inches; temperature in F"])
+def test_a_title_gives_each_quantity_its_units(saved, title):
+    text = f"{title}\nElevation (m)\n" + csv({"date": TIME, "rain": MM / 25.4, "tmax": MM * 0 + 70})
+    assert_allclose(open_data(saved(text), **RAIN), MM)
+
+
+def test_blank_rows_and_totals_under_stations_whose_dates_run_across(saved):
+    table = pd.DataFrame([MM, MM + 1, MM * 2 + 1], pd.Index(["A", "B", "Total"], name="station"))
+    rain = open_data(saved(table.to_csv().replace("\nB", "\n\nB")), **RAIN)
+    assert_allclose(rain, np.c_[MM, MM + 1])
+
+
+def test_a_station_without_values_does_not_stop_the_others(saved, tmp_path):
+    saved(DAILY.to_csv(), "A.txt"), saved((DAILY * np.nan).to_csv(), "B.txt")
+    assert_allclose(open_data(tmp_path / "*.txt", **RAIN), np.c_[TOTALS, TOTALS * np.nan])
+
+
+def test_a_code_for_a_trace_in_a_grid(saved, advised):
+    coded = DAILY.where(DAILY > 0, -1).rename_axis("time").to_xarray().assign_attrs(units="mm")
+    assert_allclose(advised(saved(coded), "seems a code", **RAIN), TOTALS)

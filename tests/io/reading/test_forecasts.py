@@ -96,6 +96,7 @@ def test_forecasts_that_cannot_be_dated_by_month_are_refused(saved):
     daily = forecast("mm", time=STARTS, step=pd.to_timedelta([1, 2, 3], "D"))
     for data, message in [
         (daily, "not whole months"),
+        (forecast("mm", issue=STARTS, lead_time=[1, 2]), "may be the start month or the next"),
         (forecast("mm", time=STARTS, number=[1, 2]), "no axes for a forecast's start"),
         (forecast("mm", issue=STARTS + pd.Timedelta("20D"), lead=[0, 1]), "after the first"),
     ]:

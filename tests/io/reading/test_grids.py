@@ -4,6 +4,7 @@ import gzip
 import itertools
 import pickle
 
+import dask
 import numpy as np
 import pandas as pd
 import pytest
@@ -393,3 +394,12 @@ def test_a_rewritten_file_is_read_afresh(grid, saved):
     second = open_data(saved(grid() + 1, "rain.nc"))
     assert first.data.name != second.data.name
     assert_array_equal(second, grid() + 1)
+
+
+def test_threads_read_and_close_files_while_another_is_written(grid, saved, sampled, tmp_path):
+    data = grid(lat=np.arange(20.0))
+    opened = open_data([saved(data[:12]), saved(data[12:])])
+    with dask.config.set(scheduler="threads", num_workers=4):
+        opened.to_netcdf(tmp_path / "copy.nc")
+    assert_array_equal(xr.load_dataarray(tmp_path / "copy.nc"), data)
+    saved(data, "data0.nc")  # no handle is left open

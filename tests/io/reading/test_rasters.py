@@ -168,3 +168,26 @@ def test_grib_forecasts(tmp_path):
     opened = open_data(path)
     assert opened.dims == ("issue", "lead", "member", "lat", "lon")
     assert_allclose(opened.sel(issue="2010-05-01", lead=2, member=1), MAPS[5, ::-1])
+
+
+def test_era5_land_in_grib(tmp_path):
+    total = {"productDefinitionTemplateNumber": 8, "centre": "ecmf", "paramId": 228228}
+    days = [
+        message(20100100 + day, MAPS[0] / 10, **total, startStep=0, endStep=24)
+        for day in range(1, 32)
+    ]
+    (tmp_path / "days.grib").write_bytes(b"".join(days))
+    rain = open_data(tmp_path / "days.grib", quantity="precipitation")
+    assert_allclose(rain[0], MAPS[0, ::-1] * 3.1, rtol=1e-3)
+
+
+def test_a_rotated_grid_in_grib(tmp_path):
+    eccodes = pytest.importorskip("eccodes")
+    handle = eccodes.codes_grib_new_from_samples("rotated_ll_pl_grib2")
+    eccodes.codes_set(handle, "latitudeOfSouthernPoleInDegrees", -80)
+    eccodes.codes_set(handle, "bitsPerValue", 16)
+    eccodes.codes_set_values(handle, eccodes.codes_get_array(handle, "latitudes"))
+    (tmp_path / "rotated.grib").write_bytes(eccodes.codes_get_message(handle))
+    eccodes.codes_release(handle)
+    opened = open_data(tmp_path / "rotated.grib")[0]
+    assert np.nanmean(abs(opened - opened.lat).values) < 0.5
