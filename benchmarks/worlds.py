@@ -200,7 +200,11 @@ def world(name: str, seed: int) -> World:
 
     space = {"lat": 20.0 + np.arange(rule.side), "lon": 60.0 + np.arange(rule.side)}
     time = pd.date_range(f"{years[0]}-01-01", periods=12 * len(years), freq="MS")
-    rain = 15 * gammaincinv(4, ndtr(scores)).reshape(len(time), rule.side, rule.side)
+    rain = 15 * gammaincinv(4, ndtr(scores))
+    # The season's total falls unevenly on its months.
+    shares = np.random.default_rng(seed).dirichlet([20] * LEAD, (len(years), *spread.shape))
+    rain[:, season] *= LEAD * np.moveaxis(shares, -1, 1)
+    rain = rain.reshape(len(time), *spread.shape)
     predictors = {one: predictor(one) for one in rule.predictors}
     for number, error in enumerate(rule.model_errors):
         seen = draw.weather() if np.isinf(error) else signal / signal.std() + error * draw.weather()

@@ -17,6 +17,7 @@ from gridcast.kernels.anomalies import apply_lines, fit_lines
 from gridcast.models.candidates import FEWEST_VALUES
 from gridcast.models.chain import Chain, States
 from gridcast.models.features import NEAR_YEARS, FeatureFit, Features, fit_features
+from gridcast.models.priors import CLEAR_TREND
 from gridcast.models.protocol import Cells, Normal
 from gridcast.models.regression import TREND
 from gridcast.models.settings import Settings
@@ -59,8 +60,13 @@ def _own_predictors(features: Features, cases: Cases) -> Array:
 
 
 def _scaling(features: Features, cases: Cases) -> tuple[Reference, Array]:
-    own = _own_predictors(features, cases)[..., features.train]
-    return Reference.of(features, cases), fit_lines(own, features.fit.train, FEWEST_VALUES)
+    own, years = _own_predictors(features, cases)[..., features.train], features.fit.train
+    recent, forecasts = np.split(own, [cases.recent.shape[1]], axis=1)
+    lines = (
+        fit_lines(recent, years, FEWEST_VALUES),
+        fit_lines(forecasts, years, FEWEST_VALUES, CLEAR_TREND),
+    )
+    return Reference.of(features, cases), np.concatenate(lines, axis=1)
 
 
 def _about_mean(features: Features, scores: Array) -> Array:
@@ -115,6 +121,8 @@ def fit_shared(design: Design, fold: Fold, settings: Settings) -> SharedFit:
         return cells, reference, chain.fit_shared(cells)
 
     whole, _, states = pooled(fold)
+    if not chain.tried:
+        return SharedFit(whole.features.fit, states, chain.weigh(states), np.array(fold.test))
     outputs, outcomes = [], []
     for inner in inner_folds(np.array(fold.train), whole.features.fit.covered):
         cells, reference, shared = pooled(inner)

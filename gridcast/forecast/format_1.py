@@ -1,7 +1,7 @@
 """Reading a model.nc of format 1 as one of today's format that gives the same forecasts.
 
 Those models had a standard normal for their reference, and bounded a predictor only at four
-standard deviations.
+standard deviations. Inner folds calibrated their classifiers and chose their modes.
 """
 
 import re
@@ -18,8 +18,9 @@ _SHARED_NAMES = {
     r"frame\.test": "shared.test",
     r"frame\.(.+)": r"shared.features.\1",
     r"reference": "shared.features.calibration",
-    rf"({_REGRESSIONS}|pcr|cca)\.(\w+)": r"shared.states.\1.\2",
-    r"calibration\.([\w-]+\.(choice|inflation))": r"shared.calibration.\1",
+    rf"({_REGRESSIONS})\.(\w+)": r"shared.states.\1.\2",
+    r"calibration\.([\w-]+\.(choice|slope|inflation))": r"shared.calibration.\1",
+    r"calibration\.strength": "shared.calibration.selection.strength",
     r"sample\.cell": "sample",
     r"table\.(\w+)": r"\1",
 }
@@ -70,16 +71,11 @@ def shared(old: Arrays, facts: dict[str, Any]) -> Arrays:
     weights = zip(members, old["calibration.weights"], strict=True)
     calibration = {f"{name}.weight": weight for name, weight in weights}
     calibration["blend.least_variance"] = 0.15
-    for name in learners:
-        size, *slopes = old[f"calibration.{name}.slope"]
-        own = {
-            "size": size,
-            "slopes": slopes,
-            "strength": [*old["calibration.strength"], 2],
-            "bound": 3,
-        }
-        calibration |= {f"{name}.{key}": value for key, value in own.items()}
-    added = {"features": features, "calibration": calibration}
+    states = {
+        f"{name}.projection": old[f"{name}.options"][int(old[f"calibration.{name}.choice"][0])]
+        for name in {"pcr", "cca"} & models.keys()
+    }
+    added = {"features": features, "calibration": calibration, "states": states}
     return _renamed(old, _SHARED_NAMES) | {
         f"shared.{part}.{key}": np.asarray(value)
         for part, values in added.items()
@@ -87,11 +83,28 @@ def shared(old: Arrays, facts: dict[str, Any]) -> Arrays:
     }
 
 
-def cells(old: Arrays, categories: Categories) -> Arrays:
+def _classifier(calibration: Arrays, strength: Array) -> Arrays:
+    """Its slope rose with the strength of the cell's best predictor."""
+    size, base, gain = calibration["slope"]
+    slope = (base + gain * strength.clip(-2, 2)).clip(min=0)
+    return {"centre": 0 * slope, "slope": slope / size, "bound": 3 * slope, "explained": slope**2}
+
+
+def cells(old: Arrays, categories: Categories, calibration: Mapping[str, Arrays]) -> Arrays:
     found, zeros = _renamed(old, _CELL_NAMES), np.zeros((len(old["cell"]), 2))
     found |= {name: values + zeros for name, values in found.items() if name.endswith(".level")}
-    if "patterns" in old:
-        found |= {f"states.{name}.coefficients": old["patterns"] for name in ("pcr", "cca")}
+    for name, learned in calibration.items():
+        own = {}
+        if "choice" in learned:
+            own = {"coefficients": old["patterns"], "explained": zeros[:, 0] + learned["choice"][1]}
+        elif "slope" in learned:
+            usual, spread = calibration["selection"]["strength"]
+            own = _classifier(learned, (old["learners.strength"] - usual) / spread)
+        found |= {f"states.{name}.{key}": values for key, values in own.items()}
+    for name in ("states.knn", "states.raw-knn"):
+        if (labels := found.get(f"{name}.labels")) is not None:
+            shape = labels.shape[:-1]
+            found |= {f"{name}.voters": np.full(shape, 7), f"{name}.sharpness": np.zeros(shape)}
     return found | {
         "lines": _unbounded(old["scaling.lines"]),
         "reference.level": zeros,

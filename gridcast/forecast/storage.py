@@ -78,7 +78,7 @@ class Fit:
             return None
         arrays = _arrays_of(self.cells)
         if self.version == 1:
-            arrays = format_1.cells(arrays, self.target.categories)
+            arrays = format_1.cells(arrays, self.target.categories, self.pooled.shared.calibration)
         return rebuild(CellFit, arrays)
 
 

@@ -14,7 +14,7 @@ REACH = 0.5
 
 
 @kernel
-def _fit_lines(values: Array, times: Array, fewest: int, lines: Array) -> None:
+def _fit_lines(values: Array, times: Array, fewest: int, clear: float, lines: Array) -> None:
     for row in range(values.shape[0]):
         count = sum_t = sum_tt = sum_x = sum_xx = sum_tx = 0.0
         for column in range(values.shape[1]):
@@ -33,6 +33,8 @@ def _fit_lines(values: Array, times: Array, fewest: int, lines: Array) -> None:
         covariance = sum_tx - sum_t * sum_x / count
         slope = covariance / (sum_tt - sum_t * sum_t / count)
         variance = (sum_xx - sum_x * sum_x / count - slope * covariance) / count
+        if slope * covariance < clear * clear * variance:
+            slope, variance = 0.0, variance + slope * covariance / count
         if variance > _FLAT * _FLAT * sum_xx / count:
             level, spread = (sum_x - slope * sum_t) / count, np.sqrt(variance)
             low = high = 0.0
@@ -60,14 +62,15 @@ def _rows(values: Array) -> Array:
     return np.ascontiguousarray(values, np.float32).reshape(-1, values.shape[-1])
 
 
-def fit_lines(values: Array, years: Array, fewest: int) -> Array:
+def fit_lines(values: Array, years: Array, fewest: int, clear: float = 0.0) -> Array:
     """Level, slope, inverse spread and two bounds (..., 5) of series (..., year), skipping gaps.
 
     A constant series, or one with under `fewest` values, gets zeros and so has no anomalies.
+    A slope of under `clear` standard errors is taken as zero.
     """
     rows = _rows(values)
     lines = np.zeros((len(rows), 5))
-    _fit_lines(rows, years - 2000.0, fewest, lines)
+    _fit_lines(rows, years - 2000.0, fewest, float(clear), lines)
     return lines.reshape(*values.shape[:-1], 5)
 
 

@@ -12,6 +12,7 @@ from gridcast.kernels.lanes import (
     WIDTH,
     Lanes,
     counting,
+    decay,
     filled,
     helper,
     if_less,
@@ -29,16 +30,21 @@ _PADDING = 4
 _AT_ONCE = 4 if WIDE_REGISTERS else 2
 
 
-def neighbour_means(points: Array, values: Array, x: Array, count: int) -> Array:
-    """The mean value (cell, m) of the `count` points nearest to each of x (cell, predictor, m).
+def neighbour_means(
+    points: Array, values: Array, x: Array, counts: Array, sharpness: Array
+) -> Array:
+    """The mean value (cell, m) of each cell's `counts` points nearest to x (cell, predictor, m).
 
-    Points whose value is NaN are left out. A cell with fewer points uses them all.
+    A point at distance d weighs exp(-sharpness d^2). Points whose value is NaN are left out. A cell
+    with fewer points uses them all.
     """
     cells, k, m = x.shape
     n = points.shape[2]
     queries, means = workspace(cells, k, m), workspace(cells, m)
     queries[..., :m] = x
-    _means(single(points), single(values), queries, means, *_scratch(k, n, count, 1))
+    votes = np.minimum(counts, n).astype(np.int64), single(sharpness)
+    scratch = _scratch(k, n, votes[0].max(initial=1), 1)
+    _means(single(points), single(values), *votes, queries, means, *scratch)
     return means[:, :m]
 
 
@@ -141,6 +147,8 @@ def _insert(
 def _means(
     points: Array,
     values: Array,
+    counts: Array,
+    sharpness: Array,
     queries: Array,
     means: Array,
     packed: Array,
@@ -150,17 +158,20 @@ def _means(
 ) -> None:
     for cell in range(len(points)):
         n = _pack(points[cell], values[cell], packed, years)
-        count = n if n < len(nearest) else len(nearest)
+        count = n if n < counts[cell] else counts[cell]
         _begin(distances, n, n)
         for at in range(0, means.shape[1], WIDTH):
             level = plain(0)
             for row in range(points.shape[1]):
                 level = _add_squares(packed, n, queries[cell], row, at, distances, level)
             _sort_nearest(packed, n, distances[level], nearest)
-            summed = filled(means, 0.0)
+            summed = weights = filled(means, 0.0)
             for rank in range(count):
-                summed += load(nearest, (rank, _VALUE))
-            store(means, (cell, at), summed / count)
+                beyond = load(nearest, (rank, _DISTANCE)) - load(nearest, (0, _DISTANCE))
+                weight = decay(beyond * sharpness[cell])
+                summed += weight * load(nearest, (rank, _VALUE))
+                weights += weight
+            store(means, (cell, at), summed / weights)
 
 
 @kernel

@@ -35,7 +35,10 @@ _ERROR, _CURVATURE, _WEIGHTED = range(3)
 
 
 def fit_network(x: Array, labels: Array, hidden: int, steps: int) -> tuple[Array, Array, Array]:
-    """Weights (cell, weight), alpha (cell) and the effective number of parameters (cell)."""
+    """Weights (cell, weight), alpha (cell) and the effective number of parameters (cell).
+
+    A label is the chance of class 1, or NaN to skip the year.
+    """
     cells, k, n = x.shape
     known = np.isfinite(labels)
     inputs = np.ones((cells, k + 1, n), np.float32)
@@ -52,12 +55,12 @@ def fit_network(x: Array, labels: Array, hidden: int, steps: int) -> tuple[Array
     start[:, -hidden - 1 : -1] = 0.5 * (-1) ** np.arange(hidden)
 
     weights, evidence = _to_lanes(start), _to_lanes(np.zeros((cells, 2)))
-    signs = _to_lanes(np.where(known, 2.0 * (labels > 0) - 1, 0))
+    targets = _to_lanes(np.where(known, labels, -1))
     scratch = [
         workspace(*shape, WIDTH)
         for shape in ((5, count), (3, n), (count + 3, n), (count, count + 3))
     ]
-    _train(_to_lanes(inputs), signs, int(hidden), int(steps), weights, evidence, *scratch)
+    _train(_to_lanes(inputs), targets, int(hidden), int(steps), weights, evidence, *scratch)
     alpha, effective = _from_lanes(evidence, cells).T
     return _from_lanes(weights, cells), alpha, effective
 
@@ -78,33 +81,36 @@ def _from_lanes(lanes: Array, cells: int) -> Array:
 
 @helper
 def _cross_entropy(
-    inputs: Array, signs: Array, hidden: int, vectors: Array, errors: Array, jacobian: Array
+    inputs: Array, targets: Array, hidden: int, vectors: Array, errors: Array, jacobian: Array
 ) -> Lanes:
     """The loss at the trial weights. Leaves each year's error, curvature and hidden outputs."""
     width, loss = len(inputs), filled(inputs, 0.0)
     outputs = hidden * width
     for unit in range(hidden):
-        for year in range(len(signs)):
+        for year in range(len(targets)):
             summed = filled(inputs, 0.0)
             for row in range(width):
                 summed += load(vectors, (_TRIAL, unit * width + row)) * load(inputs, (row, year))
             small = decay(2 * if_less(summed, 0.0, 0 - summed, summed))
             tanh = if_less(summed, 0.0, small - 1, 1 - small) / (1 + small)
             store(jacobian, (outputs + unit, year), tanh)
-    for year in range(len(signs)):
-        logit, sign = load(vectors, (_TRIAL, outputs + hidden)), load(signs, year)
+    for year in range(len(targets)):
+        logit, target = load(vectors, (_TRIAL, outputs + hidden)), load(targets, year)
         for unit in range(outputs, outputs + hidden):
             logit += load(vectors, (_TRIAL, unit)) * load(jacobian, (unit, year))
-        margin = sign * logit
-        small = decay(if_less(margin, 0.0, 0 - margin, margin))
+        known = if_less(target, 0.0, 0.0, filled(inputs, 1.0))
+        # Seen from the likelier class, whose chance is too near 1 to subtract from.
+        side = if_less(logit, 0.0, -1.0, filled(inputs, 1.0))
+        other = if_less(logit, 0.0, target, 1 - target)
+        small = decay(side * logit)
         likelier = 1 / (1 + small)
-        store(errors, (_ERROR, year), sign * if_less(margin, 0.0, likelier, small * likelier))
-        store(errors, (_CURVATURE, year), sign * sign * small * likelier * likelier)
+        store(errors, (_ERROR, year), known * side * (small * likelier - other))
+        store(errors, (_CURVATURE, year), known * small * likelier * likelier)
         # log(1 + small), by the series of the inverse hyperbolic tangent.
         ratio = small / (2 + small)
         s = ratio * ratio
         log = ratio * (2 + s * (2 / 3 + s * (2 / 5 + s * (2 / 7 + s * (2 / 9 + s * (2 / 11))))))
-        loss += sign * sign * (log - if_less(margin, 0.0, margin, 0.0))
+        loss += known * (log + other * side * logit)
     return loss
 
 
@@ -187,7 +193,7 @@ def _newton(hessian: Array, vectors: Array, alpha: Lanes) -> Lanes:
 @kernel
 def _train(
     inputs: Array,
-    signs: Array,
+    targets: Array,
     hidden: int,
     steps: int,
     weights: Array,
@@ -199,7 +205,7 @@ def _train(
 ) -> None:
     count = len(hessian)
     for group in range(len(inputs)):
-        x, y = inputs[group], signs[group]
+        x, y = inputs[group], targets[group]
         for i in range(count):
             store(vectors, (_WEIGHTS, i), load(weights, (group, i)))
             store(vectors, (_STEP, i), 0.0)

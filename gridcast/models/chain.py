@@ -1,24 +1,22 @@
 """Fitting, calibrating and blending models, one after another."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from scipy.special import softmax
 
 from gridcast.conventions import Array
 from gridcast.errors import GridcastError
+from gridcast.models import priors
 from gridcast.models.protocol import Cells, Model, Normal, State, Trial
-from gridcast.models.regression import ESP, TREND
+from gridcast.models.regression import TREND
 
 HEADLINE = "blend"
 
-# The blend's members differ little and sixty years cannot rank them, so evidence counts for little.
-_WEIGHT_TRUST = 0.1
 _LEAST_VARIANCE = 0.15
-# The stated variance is worth as much as this many inner forecasts.
-_VARIANCE_PRIOR = 200
 
 States = dict[str, State]
 """A state for each model, by its name."""
@@ -69,32 +67,50 @@ class Chain:
             for model in self.models
         }
 
+    @property
+    def tried(self) -> bool:
+        return any(model.tried for model in self._members)
+
+    def weigh(self, shared: States) -> States:
+        """The calibration of models that need no inner folds: only their weights in the blend."""
+        return self._weighed({model.name: model.support(shared) for model in self._members})
+
     def calibrate(self, folds: Sequence[States], outcome: Array, weight: Array) -> States:
-        """Learn from inner folds' outputs what each model's mean, and its weight and spread."""
+        """Learn from inner folds' outputs every model's weight, and what the tried ones' mean."""
         outputs = {
             name: {key: np.concatenate([one[name][key] for one in folds], axis=-1) for key in keys}
             for name, keys in folds[0].items()
         }
         trial = Trial(outcome, Normal(**outputs[TREND.name]), weight)
-        found = {model.name: model.calibrate(outputs[model.name], trial) for model in self._members}
-        members, count = self._distributions(outputs, found), trial.cases(trial.residual)
-        blended = [model for model in self._members if model.prior_weight > 0]
-        misfit = [trial.average(trial.errors(members[one.name].mean) ** 2) for one in blended]
-        evidence = -_WEIGHT_TRUST * count * np.log(np.add(misfit, 1e-9)) / 2
-        weights = softmax(np.log([model.prior_weight for model in blended]) + evidence)
-        for model, share in zip(blended, weights, strict=True):
-            found[model.name]["weight"] = share
-
-        found[HEADLINE] = {"least_variance": np.array(_LEAST_VARIANCE)}
-        for name, (mean, variance) in self.distributions(outputs, found).items():
-            if name != ESP.name:
-                ratio = trial.average(trial.errors(mean) ** 2 / variance)
-                found[name]["inflation"] = 1 + (ratio - 1) * count / (count + _VARIANCE_PRIOR)
+        tried = [model for model in self._members if model.tried]
+        own = {model.name: model.calibrate(outputs[model.name], trial) for model in tried}
+        members, count = self._distributions(outputs, own), trial.cases(trial.residual)
+        misfit = {name: trial.average(trial.errors(one.mean) ** 2) for name, one in members.items()}
+        found = self._weighed(
+            {
+                name: -priors.TRIAL_TRUST * count * np.log(one + 1e-9) / 2
+                for name, one in misfit.items()
+            }
+        )
+        for name, state in own.items():
+            mean, variance = members[name]
+            ratio = trial.average(trial.errors(mean) ** 2 / np.maximum(variance, _LEAST_VARIANCE))
+            inflation = 1 + (ratio - 1) * count / (count + priors.VARIANCE_CASES)
+            found[name] = found.get(name, {}) | state | {"inflation": inflation}
         return found
+
+    def _weighed(self, support: Mapping[str, Any]) -> States:
+        blended = [model for model in self._members if model.prior_weight > 0]
+        weights = softmax([np.log(one.prior_weight) + support[one.name] for one in blended])
+        found = {one.name: {"weight": share} for one, share in zip(blended, weights, strict=True)}
+        return found | {HEADLINE: {"least_variance": np.array(_LEAST_VARIANCE)}}
 
     def distributions(self, outputs: States, calibration: States) -> dict[str, Normal]:
         """Every model's calibrated forecast, and the blend's."""
-        found = self._distributions(outputs, calibration)
+        found, calibration = (
+            self._distributions(outputs, calibration),
+            defaultdict(dict, calibration),
+        )
         weighted = [
             calibration[name]["weight"] * np.array(np.broadcast_arrays(*normal), float)
             for name, normal in found.items()
@@ -116,7 +132,9 @@ class Chain:
     ) -> dict[str, Normal]:
         trend = Normal(**outputs[TREND.name])
         return {
-            model.name: model.distribution(outputs[model.name], calibration[model.name], trend)
+            model.name: model.distribution(
+                outputs[model.name], calibration.get(model.name, {}), trend
+            )
             for model in self._members
         }
 

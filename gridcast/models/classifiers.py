@@ -1,4 +1,4 @@
-"""Per-cell screening, selection and classification."""
+"""Selection and classification, cell by cell."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -6,30 +6,34 @@ from dataclasses import dataclass
 import numpy as np
 
 from gridcast.conventions import Array, Categories
+from gridcast.models import priors
 from gridcast.models.learners import Learner, garson
 from gridcast.models.ordered import fit_ordered, predict_ordered
-from gridcast.models.protocol import Cells, Model, Normal, State, Trial
+from gridcast.models.pooled import POOLED
+from gridcast.models.protocol import Cells, Model, SelfCalibrated, State
 from gridcast.selection.select import choose, screen
 from gridcast.selection.selectors import Selector
 
-_EMPHASIS_POWER = 4
+# A decision may count for this many of its standard deviations.
+_LARGEST_DECISION = 4.0
 
 
-def _gather(pool: Array, local: Array, rows: Array) -> Array:
-    """The predictors (cell, row, year) that `rows` numbers; -1 gives zeros."""
-    values = pool[rows.clip(0, len(pool) - 1)]
-    cell, position = np.nonzero(rows >= len(pool))
-    values[cell, position] = local[cell, rows[cell, position] - len(pool)]
+def _gather(shared: Array, local: Array, rows: Array) -> Array:
+    """The predictors (cell, row, year) that `rows` numbers, the shared ones first; -1 is zeros."""
+    values = shared[rows.clip(0, len(shared) - 1)]
+    cell, position = np.nonzero(rows >= len(shared))
+    values[cell, position] = local[cell, rows[cell, position] - len(shared)]
     values[rows < 0] = 0
     return values
 
 
 @dataclass(frozen=True)
 class Selection(Model):
-    """Each cell's own predictors, for telling the wetter half of its years from the drier.
+    """Each cell's choice from a short list that the region's evidence has drawn up.
 
-    Halves, because sixty years hold about ten droughts and thirty dry years; calibration turns a
-    decision into every category's probability.
+    On offer are each driver, as the average of what it may be; the drivers' likeliest candidates,
+    singly; and the cell's recent conditions and dynamical forecasts. Each is scaled by the effect
+    that it is expected to have in the cell, so a doubtful one weighs little in any distance.
     """
 
     method: str | Selector
@@ -38,12 +42,31 @@ class Selection(Model):
     c: float
     name: str = "selection"
     forecasts = False
+    needs = (POOLED,)
 
     def fit_cells(self, cells: Cells, shared: State) -> State:
-        residual = cells.residual
-        rows = self._rows(cells, residual, halves(residual))
-        inputs = self._values(cells, rows, cells.features.covered)
-        return {"rows": rows} | _emphasis(inputs, residual)
+        covered, pooled = cells.features.covered, cells.shared[POOLED.name]
+        regional, local = self._offered(cells, covered)
+        parts = POOLED.parts(cells, pooled, cells.own[POOLED.name], covered)
+        expected = parts.sum(axis=1)
+        expected -= expected.mean(axis=1, keepdims=True)
+        links = np.hstack([expected @ regional.T, (local @ expected[..., None])[..., 0]])
+        links = abs(links) / len(covered)
+        drivers, own = np.split(parts.std(axis=2), [priors.DRIVERS], axis=1)
+        singly = links[:, priors.DRIVERS : len(regional)] * self._likeliest(pooled, "probability")
+        shares = _shares(links * np.hstack([drivers, singly, own]))
+
+        listed = np.argsort(-shares, axis=1, kind="stable")[:, : self.candidates]
+        shares = np.take_along_axis(shares, listed, axis=1)
+        worthy = shares >= priors.LEAST_SHARE
+        width = max(worthy.sum(axis=1).max(), self.keep)
+        listed, shares = np.where(worthy, listed, -1)[:, :width], shares[:, :width]
+        short_list = _gather(regional, local, listed) * np.sqrt(shares, dtype=np.float32)[..., None]
+        best = self._chosen(short_list, cells.residual, wetness(cells.residual).round())
+        places = np.where(best < 0, -1, np.take_along_axis(listed, best, axis=1))
+        emphasis = np.sqrt(_shares(np.take_along_axis(shares, best, axis=1) * (places >= 0)))
+        rows = np.where(places < 0, -1, self._origins(cells)[places])
+        return {"places": places, "rows": rows, "emphasis": emphasis.astype(np.float32)}
 
     def predict(self, cells: Cells, shared: State, own: State, columns: Array) -> State:
         return {}
@@ -51,99 +74,123 @@ class Selection(Model):
     def inputs(self, cells: Cells, columns: Array) -> Array:
         """What the learners are given, (cell, kept, column)."""
         own = cells.own[self.name]
-        inputs = self._values(cells, own["rows"], columns)
+        if "places" in own:
+            inputs = _gather(*self._offered(cells, columns), own["places"])
+        else:
+            inputs = _gather(
+                cells.features.pool[:, columns], cells.local[..., columns], own["rows"]
+            )
         return inputs * own["emphasis"][..., None] if "emphasis" in own else inputs
 
-    def _values(self, cells: Cells, rows: Array, columns: Array) -> Array:
-        return np.ascontiguousarray(_gather(cells.features.pool, cells.local, rows)[..., columns])
-
-    def _rows(self, cells: Cells, target: Array, labels: Array) -> Array:
-        """The rows of the pool, then of the cell's own predictors, that each cell keeps."""
-        pool = cells.features.training_pool
-        local = np.ascontiguousarray(cells.local[..., cells.features.covered])
+    def _chosen(self, short_list: Array, target: Array, labels: Array) -> Array:
+        """The positions (cell, kept) in each short list that are kept, best first, and then -1."""
         target = np.ascontiguousarray(target, np.float32)
-        listed = screen(pool, local, target, self.candidates)
-        short_list = _gather(pool, local, listed)
         rank, selected = choose(short_list, target, labels, self.method, self.keep, self.c)
         best = np.argsort(np.where(selected, rank, np.inf), axis=1, kind="stable")[:, : self.keep]
-        return np.take_along_axis(np.where(selected, listed, -1), best, axis=1)
+        return np.where(np.take_along_axis(selected, best, axis=1), best, -1)
+
+    def _likeliest(self, pooled: State, name: str, values: Array | None = None) -> Array:
+        """Some array (driver, candidate, ...) of the pooled fit, for the likeliest candidates."""
+        order = np.argsort(-pooled["probability"], axis=None, kind="stable")[: self.candidates]
+        return np.concatenate(pooled[name] if values is None else values)[order]
+
+    def _offered(self, cells: Cells, columns: Array) -> tuple[Array, Array]:
+        """The regional (offer, column) and the cells' own (cell, offer, column), standardised."""
+        pooled, covered = cells.shared[POOLED.name], cells.features.covered
+        wanted, candidates = np.append(covered, columns), POOLED.candidates(cells, pooled)
+        composites = (pooled["composite"][:, None] @ candidates)[:, 0]
+        regional = np.concatenate([composites, self._likeliest(pooled, "", candidates)])[:, wanted]
+        local = POOLED.own_parts(cells, pooled, wanted)
+
+        def standardised(values: Array) -> Array:
+            seen, asked = np.split(values, [len(covered)], axis=-1)
+            spread = seen.std(axis=-1, keepdims=True)
+            centred = asked - seen.mean(axis=-1, keepdims=True)
+            return (centred / np.where(spread > 1e-12, spread, np.inf)).astype(np.float32)
+
+        return standardised(regional), standardised(local)
+
+    def _origins(self, cells: Cells) -> Array:
+        """For each offer, the row of the pool or of the own predictors that it owes most to."""
+        pooled = cells.shared[POOLED.name]
+        forecast = np.append(abs(pooled["local"][cells.recent :]), 0).argmax()
+        own = len(cells.features.pool) + np.array([0, cells.recent + forecast])
+        return np.concatenate([pooled["rows"][:, 0], self._likeliest(pooled, "rows"), own])
 
 
-def halves(residual: Array) -> Array:
-    """1 for the wetter half of each cell's years and 0 for the drier, NaN where missing."""
-    ordered = np.sort(residual, axis=1)
-    middle = (np.isfinite(residual).sum(axis=1, keepdims=True) - 1) // 2
-    wetter = residual > np.take_along_axis(ordered, middle, axis=1)
-    return np.where(np.isnan(residual), np.nan, wetter).astype(np.float32)
+def _shares(sizes: Array) -> Array:
+    return sizes / sizes.sum(axis=1, keepdims=True).clip(min=1e-30)
 
 
-def _emphasis(inputs: Array, target: Array) -> State:
-    """The strength of each cell's best link, and for each predictor a factor by its own link.
+def wetness(residual: Array) -> Array:
+    """Each year's rank in its cell, from 0 for the driest to 1, and NaN where it is missing.
 
-    Selection always fills its places, so one real predictor arrives with five lucky ones. Scaled
-    alike, those would make up most of every distance and kernel.
+    It is the year's average class over every way to split the years into drier and wetter.
     """
-    centred = np.nan_to_num(target)
-    links = abs((inputs * centred[:, None]).sum(axis=2))
-    links /= np.linalg.norm(centred, axis=1, keepdims=True).clip(min=1e-6)
-    strength = links.max(axis=1, keepdims=True)
-    factors = (links / strength.clip(min=1e-6)) ** _EMPHASIS_POWER
-    factors /= np.sqrt((factors**2).mean(axis=1, keepdims=True)).clip(min=1e-6)
-    return {"strength": strength[:, 0], "emphasis": factors.astype(np.float32)}
+    known = np.isfinite(residual)
+    ranks = residual.argsort(axis=1, kind="stable").argsort(axis=1)
+    graded = ranks / (known.sum(axis=1, keepdims=True) - 1).clip(min=1)
+    return np.where(known, graded, np.nan).astype(np.float32)
 
 
-class Classifier(Model):
-    """A learner in each cell, on the predictors that were selected for that cell."""
+class Classifier(SelfCalibrated):
+    """A learner in each cell, on the predictors that were selected for that cell.
+
+    It learns wetter from drier, since sixty years hold only about ten droughts. Its decision gives
+    the forecast's sign and shape. The size is the slope of the pooled forecast on that decision:
+    the outcomes themselves would flatter it, having chosen its predictors.
+    """
 
     def __init__(
         self, name: str, learner: Learner, selection: Selection, weight: float, regresses: bool
     ) -> None:
-        """A learner that `regresses` is given the residual itself in place of its halves."""
+        """A learner that `regresses` is given the residual itself in place of its wetness."""
         self.name, self.learner, self.selection = name, learner, selection
         self.needs, self.prior_weight, self.regresses = (selection,), weight, regresses
 
     def fit_cells(self, cells: Cells, shared: State) -> State:
-        target = cells.residual if self.regresses else halves(cells.residual)
-        return self.learner.fit(self.selection.inputs(cells, cells.features.covered), target)
-
-    def predict(self, cells: Cells, shared: State, own: State, columns: Array) -> State:
-        strength = cells.own[self.selection.name]["strength"]
-        return {
-            "signal": self.learner.decide(own, self.selection.inputs(cells, columns)),
-            "strength": np.outer(strength, np.ones(len(columns))),
+        covered, pooled = cells.features.covered, POOLED.name
+        inputs = self.selection.inputs(cells, covered)
+        own = self.learner.fit(
+            inputs, cells.residual if self.regresses else wetness(cells.residual)
+        )
+        decision = self.learner.decide(own, inputs).astype(float)
+        expected = POOLED.signal(cells, cells.shared[pooled], cells.own[pooled], covered)
+        centre, spread = decision.mean(axis=1), decision.std(axis=1)
+        spread = np.where(spread > 1e-6, spread, np.inf)
+        size = (((decision - centre[:, None]) * expected).mean(axis=1) / spread).clip(min=0)
+        bound = _LARGEST_DECISION * size
+        return own | {
+            "centre": centre,
+            "slope": size / spread,
+            "bound": bound,
+            "explained": size**2,
         }
 
-    def calibrate(self, outputs: State, trial: Trial) -> State:
-        usual = trial.average(outputs["strength"])
-        spread = np.sqrt(trial.average((outputs["strength"] - usual) ** 2))
-        found = {"strength": np.array([usual, max(spread, 0.3), 2]), "bound": np.array(3.0)}
-        found["size"] = np.array(max(np.sqrt(trial.average(outputs["signal"] ** 2)), 1e-6))
-        signal = outputs["signal"] / found["size"]
-        terms = np.stack([signal, signal * _relative_strength(outputs, found)])
-        return found | {"slopes": trial.slopes(terms, (1, 0.5))}
+    def signal(self, cells: Cells, shared: State, own: State, columns: Array) -> Array:
+        decision = self.learner.decide(own, self.selection.inputs(cells, columns))
+        centre, slope, bound = (own[name][:, None] for name in ("centre", "slope", "bound"))
+        return (slope * (decision - centre)).clip(-bound, bound)
 
-    def distribution(self, outputs: State, calibration: State, trend: Normal) -> Normal:
-        base, gain = calibration["slopes"]
-        # A cell whose best predictor is no better than chance gets no slope: it keeps the trend.
-        slope = (base + gain * _relative_strength(outputs, calibration)).clip(min=0)
-        return super().distribution(outputs, calibration | {"slope": slope}, trend)
-
-
-def _relative_strength(outputs: State, calibration: State) -> Array:
-    usual, spread, bound = calibration["strength"]
-    return ((outputs["strength"] - usual) / spread).clip(-bound, bound)
+    def support(self, shared: Mapping[str, State]) -> float:
+        return POOLED.support(shared)
 
 
 @dataclass(frozen=True)
 class RawSelection(Selection):
-    """The papers' way: predictors that tell drought from none."""
+    """The papers' way: each cell screens every candidate, for those that tell drought from none."""
 
     name: str = "raw-selection"
     limit: float = -1.0
+    needs = ()
 
     def fit_cells(self, cells: Cells, shared: State) -> State:
-        drought = (cells.index <= self.limit) + 0 * cells.index
-        return {"rows": self._rows(cells, cells.index, drought.astype(np.float32))}
+        pool = cells.features.training_pool
+        local = np.ascontiguousarray(cells.local[..., cells.features.covered])
+        listed = screen(pool, local, np.ascontiguousarray(cells.index, np.float32), self.candidates)
+        drought = ((cells.index <= self.limit) + 0 * cells.index).astype(np.float32)
+        best = self._chosen(_gather(pool, local, listed), cells.index, drought)
+        return {"rows": np.where(best < 0, -1, np.take_along_axis(listed, best, axis=1))}
 
 
 class RawClassifier(Model):

@@ -24,14 +24,17 @@ SVM_KERNELS = ("rbf", "linear", "poly")
 
 class Learner(Protocol):
     def fit(self, x: Array, labels: Array) -> State:
-        """Learn from x (cell, predictor, year) and labels (cell, year): 0, 1, or NaN to skip."""
+        """Learn from x (cell, predictor, year) and labels (cell, year), NaN to skip.
+
+        A label is 0 or 1, or between them for a year that belongs partly to each class.
+        """
 
     def decide(self, state: State, x: Array) -> Array:
         """Decision values (cell, m): positive for class 1, and 0 where a cell saw one class."""
 
 
 def _has_both_classes(labels: Array) -> Array:
-    return np.logical_and((labels > 0).any(axis=-1), (labels <= 0).any(axis=-1))
+    return np.logical_and((labels > 0.5).any(axis=-1), (labels <= 0.5).any(axis=-1))
 
 
 def _examples(x: Array, labels: Array) -> tuple[Array, Array]:
@@ -105,7 +108,7 @@ class SupportVectorMachine:
         return (1 / np.where(variance > 0, rows * variance, 1)).astype(np.float32)
 
     def fit(self, x: Array, labels: Array) -> State:
-        x, labels = _examples(x, labels)
+        x, labels = _examples(x, labels.round())
         if self.kernel == "linear":
             # The exact solver is the faster one here, and its weights act as one support vector.
             _, plane = eliminate(x, labels, x.shape[1], self.c)
@@ -166,21 +169,36 @@ class NeuralNetwork:
 
 @dataclass(frozen=True)
 class NearestNeighbours:
-    """A vote of the nearest years. The decision is the share for class 1 less that for class 0."""
+    """A vote of the nearest years. The decision is the share for class 1 less that for class 0.
+
+    `share` of a cell's years vote, if that is more than `neighbours`. A vote at distance d counts
+    exp(-`sharpness` d^2).
+    """
 
     neighbours: int = 7
+    share: float = 0.0
+    sharpness: float = 0.0
 
     def __post_init__(self) -> None:
         check_positive("neighbours", self.neighbours, whole=True)
+        if not (0 <= self.share <= 1 and 0 <= self.sharpness < np.inf):
+            raise GridcastError("'share' must lie from 0 to 1, and 'sharpness' must be 0 or more.")
 
     def fit(self, x: Array, labels: Array) -> State:
         x, labels = _examples(x, labels)
-        return {"points": x, "labels": labels}
+        voters = np.maximum(self.share * np.isfinite(labels).sum(axis=1), self.neighbours)
+        sharpness = np.full(len(x), self.sharpness, np.float32)
+        return {
+            "points": x,
+            "labels": labels,
+            "voters": voters.astype(np.int32),
+            "sharpness": sharpness,
+        }
 
     def decide(self, state: State, x: Array) -> Array:
         points, labels = state["points"], state["labels"]
         x = _queries(x, *points.shape[:2])
-        share = neighbour_means(points, labels, x, min(self.neighbours, points.shape[2]))
+        share = neighbour_means(points, labels, x, state["voters"], state["sharpness"])
         return _known(np.where(_has_both_classes(labels)[:, None], 2 * share - 1, 0), x)
 
 
@@ -195,7 +213,9 @@ class EstimatorLearner:
     estimator: Any
 
     def fit(self, x: Array, labels: Array) -> State:
-        return {"x": x, "y": labels}
+        from sklearn.base import is_regressor  # slow to import
+
+        return {"x": x, "y": 2 * labels - 1 if is_regressor(self.estimator) else labels.round()}
 
     def decide(self, state: State, x: Array) -> Array:
         decisions, failures = np.zeros((len(x), x.shape[2]), np.float32), []

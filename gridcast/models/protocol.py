@@ -1,5 +1,6 @@
 """What a model is, and what it is shown."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
@@ -7,15 +8,13 @@ from typing import NamedTuple
 import numpy as np
 
 from gridcast.conventions import Array
+from gridcast.models import priors
 from gridcast.models.evidence import averaged_ridge, independent_cells
 from gridcast.models.features import Features
 
 State = dict[str, Array]
 """Plain arrays by name. It is all that a model may remember, so that it can be stored."""
 
-# Inner folds overlap and cells are alike, so their evidence counts for only a part.
-_SLOPE_TRUST = 0.25
-_SLOPE_SPREADS = np.array([0.04, 0.12, 0.4])
 _LARGEST_SIGNAL = 3.0
 
 
@@ -58,6 +57,11 @@ class Cells:
     own: dict[str, State] = field(default_factory=dict)
     """And what it keeps for each of these cells."""
 
+    @property
+    def recent(self) -> int:
+        """How many of `local`, the first, are recent conditions."""
+        return self.local.shape[1] - self.overhead
+
 
 @dataclass(frozen=True)
 class Trial:
@@ -92,13 +96,13 @@ class Trial:
         known = np.where(self._known, values, 0)
         return independent_cells(known, self.weight) * self.outcome.shape[1]
 
-    def slopes(self, terms: Array, spreads: tuple[float, ...] = (1,)) -> Array:
-        """Shrunk slopes, never negative, from terms (term, cell, year) to the residual."""
-        product = terms[0] * self.residual
-        count = _SLOPE_TRUST * self.cases(product - self.average(product))
-        gram, moments = self.average(terms[:, None] * terms), self.average(terms * self.residual)
-        priors = np.outer(_SLOPE_SPREADS, spreads) ** 2
-        return averaged_ridge(gram * count, moments * count, priors).clip(min=0)
+    def slope(self, signal: Array) -> Array:
+        """The shrunk slope, never negative, from a signal (cell, year) to the residual."""
+        product = signal * self.residual
+        count = priors.TRIAL_TRUST * self.cases(product - self.average(product))
+        gram, moment = (count * self.average(one).reshape(1) for one in (signal**2, product))
+        variances = np.square(priors.SIGNAL_SLOPES)[:, None]
+        return averaged_ridge(gram[None], moment, variances)[0].clip(min=0)
 
 
 class Model:
@@ -115,6 +119,8 @@ class Model:
     """Models that are fitted first, whose states it finds in `Cells.shared` and `Cells.own`."""
     forecasts: bool = True
     """False for a step that only serves other models."""
+    tried: bool = True
+    """Whether it is calibrated on inner folds. They are fitted only if some model is."""
 
     def fit_shared(self, sample: Cells) -> State:
         """Learn what all cells share, from a sample of them."""
@@ -128,10 +134,14 @@ class Model:
         """Outputs (..., cell, column) before calibration, for the years in `columns`."""
         raise NotImplementedError
 
+    def support(self, shared: Mapping[str, State]) -> float:
+        """The log of the factor by which its fit raises its weight, if no model is `tried`."""
+        return 0.0
+
     def calibrate(self, outputs: State, trial: Trial) -> State:
         """Learn what outputs mean, from those that were made for the trial's years."""
         size = max(np.sqrt(trial.average(outputs["signal"] ** 2)), 1e-6)
-        (slope,) = trial.slopes(outputs["signal"][None] / size)
+        slope = trial.slope(outputs["signal"] / size)
         return {"size": np.array(size), "slope": slope, "bound": np.array(_LARGEST_SIGNAL)}
 
     def distribution(self, outputs: State, calibration: State, trend: Normal) -> Normal:
@@ -139,3 +149,24 @@ class Model:
         slope, bound = calibration["slope"], calibration["bound"]
         signal = (outputs["signal"] / calibration["size"]).clip(-bound, bound)
         return Normal(trend.mean + slope * signal, trend.variance - slope**2)
+
+
+class SelfCalibrated(Model):
+    """A model whose own evidence has already shrunk its signal, so that it needs no inner folds.
+
+    `fit_cells` gives `explained`, the variance of each cell's signal.
+    """
+
+    tried = False
+
+    def signal(self, cells: Cells, shared: State, own: State, columns: Array) -> Array:
+        """The expected departure (cell, column) from the trend."""
+        raise NotImplementedError
+
+    def predict(self, cells: Cells, shared: State, own: State, columns: Array) -> State:
+        explained = np.outer(own["explained"], np.ones(len(columns)))
+        return {"signal": self.signal(cells, shared, own, columns), "explained": explained}
+
+    def distribution(self, outputs: State, calibration: State, trend: Normal) -> Normal:
+        signal, explained = outputs.get("signal", 0), outputs.get("explained", 0)
+        return Normal(trend.mean + signal, trend.variance - explained)

@@ -6,7 +6,6 @@ a sample of cells gives for each. Every cell then has its own coefficients under
 A cell's own recent conditions have one set of coefficients for the whole region.
 """
 
-import itertools
 from dataclasses import dataclass, field
 from functools import cache
 
@@ -14,18 +13,13 @@ import numpy as np
 from scipy.special import softmax
 
 from gridcast.conventions import Array
-from gridcast.models.evidence import averaged_ridge, independent_cells
+from gridcast.models.evidence import independent_cells
 from gridcast.models.features import Features
-from gridcast.models.protocol import Cells, Model, Normal, State, Trial
+from gridcast.models.local import completed, consensus, regional_slopes
+from gridcast.models.priors import BLEND, QUIET, TREND_RANGE, USUAL_RANGE, WEAK_RANGE
+from gridcast.models.protocol import Cells, Model, Normal, State
 
 _COMBINATIONS = 128
-# Ranges of a group's log prior variance, as a share of the noise variance.
-_TREND = (-6.0, -1.2)
-_USUAL = (-7.0, -1.5)
-_WEAK = (-7.0, -2.5)
-_DYNAMICAL = (-5.0, 0.0)
-_LOCAL_SPREADS = (0.04, 0.08, 0.3)
-_OVERHEAD_SPREADS = (0.1, 0.3)
 
 
 @dataclass(frozen=True)
@@ -37,21 +31,25 @@ class Regression(Model):
     trend: bool = True
     recent: bool = True
     outside: bool = True
+    tried = False
 
     def groups(self, features: Features) -> list[tuple[Array, tuple[float, float]]]:
         """Each group's terms (term, year), whose variances sum to about one, and prior."""
-        groups = [(_trend_terms(features, features.table.years) * self.trend, _TREND)]
+        groups = [(_trend_terms(features, features.table.years) * self.trend, TREND_RANGE)]
         patterns = {
             kind: [values for block, values in features.patterns if block.kind == kind]
             for kind in ("regional", "field", "dynamical")
         }
         if self.recent:
-            groups += [(values, _USUAL) for values in patterns["regional"]]
+            groups += [(values, USUAL_RANGE) for values in patterns["regional"]]
         if self.outside:
             groups += _series_groups(features)
             if fields := patterns["field"]:
-                groups.append((np.concatenate(fields) / np.sqrt(len(fields)), _USUAL))
-            groups += [(values, _DYNAMICAL) for values in patterns["dynamical"]]
+                groups.append((np.concatenate(fields) / np.sqrt(len(fields)), USUAL_RANGE))
+            if models := patterns["dynamical"]:
+                # However many there are, they are one source.
+                prior = tuple(USUAL_RANGE - np.log(len(models)))
+                groups.append((np.concatenate(models), prior))
         return groups
 
     def terms(self, features: Features) -> Array:
@@ -77,17 +75,22 @@ class Regression(Model):
             evidence = -(complexity + misfit) / 2 * independent_cells(scores, sample.weight)
             return np.tensordot(softmax(evidence), covariances, 1) @ terms
 
-        local = sample.local[..., features.train]
         first = projection(sample.scores)
+        shared = {"projection": first, "local": np.zeros(sample.local.shape[1])}
         if not self.recent:
-            return {"projection": first, "local": np.zeros(local.shape[1])}
-        residual = sample.scores - sample.scores @ first.T @ terms
-        weights = _local_weights(local, residual, sample, self.outside)
-        return {"projection": projection(sample.scores - weights @ local), "local": weights}
+            return shared
+        if self.outside:
+            shared["consensus"] = consensus(sample)
+        used = sample.local.shape[1] if self.outside else sample.recent
+        local = _own(sample, shared)[:, :used, features.train] * sample.present[:, None]
+        # The slopes come from what the other terms leave, of the predictors as of the scores.
+        left = (one - one @ first.T @ terms for one in (local, sample.scores))
+        shared["local"][:used] = slopes = regional_slopes(*left, sample.weight, sample.recent)
+        return shared | {"projection": projection(sample.scores - slopes @ local)}
 
     def fit_cells(self, cells: Cells, shared: State) -> State:
         features = cells.features
-        local = shared["local"] @ cells.local[..., features.train]
+        local = shared["local"] @ _own(cells, shared)[..., features.train] * cells.present
         own = {"coefficients": (cells.scores - local) @ shared["projection"].T}
         first, last = features.fit.calibration
         standard = np.arange(first, last + 1) if cells.anchored else features.fit.near
@@ -105,15 +108,13 @@ class Regression(Model):
 
     def anomalies(self, cells: Cells, shared: State, own: State) -> Array:
         """The expected anomaly (cell, year) of every year in the table."""
-        return own["coefficients"] @ self.terms(cells.features) + shared["local"] @ cells.local
+        local = shared["local"] @ _own(cells, shared)
+        return own["coefficients"] @ self.terms(cells.features) + local
 
     def predict(self, cells: Cells, shared: State, own: State, columns: Array) -> State:
         level = own["level"][:, cells.features.periods[columns]]
         mean = self.anomalies(cells, shared, own)[:, columns] + level
         return {"mean": mean, "variance": np.outer(own["variance"], np.ones(len(columns)))}
-
-    def calibrate(self, outputs: State, trial: Trial) -> State:
-        return {}
 
     def distribution(self, outputs: State, calibration: State, trend: Normal) -> Normal:
         return Normal(**outputs)
@@ -123,11 +124,10 @@ class _Climate(Model):
     """Ensemble streamflow prediction's way: the unobserved months are drawn from their climate."""
 
     name = "esp"
+    prior_weight = 0.0
+    tried = False
 
     def predict(self, cells: Cells, shared: State, own: State, columns: Array) -> State:
-        return {}
-
-    def calibrate(self, outputs: State, trial: Trial) -> State:
         return {}
 
     def distribution(self, outputs: State, calibration: State, trend: Normal) -> Normal:
@@ -135,9 +135,13 @@ class _Climate(Model):
 
 
 ESP = _Climate()
-TREND = Regression("trend", 0.03, recent=False, outside=False)
-PERSISTENCE = Regression("persistence", 0.07, trend=False, outside=False)
-REGRESSION = Regression("regression", 0.55)
+TREND = Regression("trend", 0.0, recent=False, outside=False)
+PERSISTENCE = Regression("persistence", 0.0, trend=False, outside=False)
+REGRESSION = Regression("regression", BLEND["regression"])
+
+
+def _own(cells: Cells, shared: State) -> Array:
+    return completed(cells, shared["consensus"]) if "consensus" in shared else cells.local
 
 
 def _trend_terms(features: Features, years: Array) -> Array:
@@ -156,12 +160,12 @@ def _series_groups(features: Features) -> list[tuple[Array, tuple[float, float]]
     if not series:
         return []
     # Ten indices are expected to explain no more between them than two would.
-    prior = (_USUAL[0], _USUAL[1] - np.log(max(len(series) / 2, 1)))
+    prior = (USUAL_RANGE[0], USUAL_RANGE[1] - np.log(max(len(series) / 2, 1)))
     groups = [(windows / np.sqrt(len(windows)), prior) for windows in series]
     # El Nino and La Nina, like other opposite phases, need not have opposite effects.
     latest = np.array([windows[0] for windows in series])
     sizes = np.where(latest == 0, 0, (abs(latest) - 0.8) / 0.6)
-    return [*groups, (sizes / np.sqrt(len(sizes)), _WEAK)]
+    return [*groups, (sizes / np.sqrt(len(sizes)), WEAK_RANGE)]
 
 
 @cache
@@ -175,16 +179,5 @@ def _prior_variances(groups: list[tuple[Array, tuple[float, float]]]) -> Array:
     """Combinations (combination, feature) that cover every group's range evenly."""
     low, high = np.array([prior for _, prior in groups]).T
     logs = low + (high - low) * _latin_hypercube(len(groups))
+    logs[:, 1:] += np.log(np.resize(QUIET, _COMBINATIONS))[:, None]
     return np.repeat(np.exp(logs), [len(values) for values, _ in groups], axis=1)
-
-
-def _local_weights(local: Array, residual: Array, sample: Cells, outside: bool) -> Array:
-    """One set of weights for all cells' own predictors, averaged over priors by evidence."""
-    weight = sample.weight * independent_cells(residual, sample.weight)
-    weighted = local * weight[:, None, None]
-    gram = (weighted @ local.transpose(0, 2, 1)).sum(axis=0)
-    moments = (weighted @ residual[..., None]).sum(axis=0)[:, 0]
-    counts = (local.shape[1] - sample.overhead, sample.overhead)
-    options = itertools.product(_LOCAL_SPREADS, _OVERHEAD_SPREADS if outside else (1e-9,))
-    variances = np.array([np.repeat(option, counts) for option in options]) ** 2
-    return averaged_ridge(gram, moments, variances)

@@ -7,10 +7,12 @@ from typing import Any
 
 from gridcast.conventions import Categories, variable_name
 from gridcast.errors import GridcastError, check_positive, suggest
+from gridcast.models import priors
 from gridcast.models.chain import HEADLINE, Chain
 from gridcast.models.classifiers import Classifier, RawClassifier, RawSelection, Selection
 from gridcast.models.learners import LEARNERS, EstimatorLearner, Learner, make_learner
 from gridcast.models.patterns import CanonicalCorrelation, PrincipalComponents
+from gridcast.models.pooled import POOLED
 from gridcast.models.protocol import Model
 from gridcast.models.regression import ESP, PERSISTENCE, REGRESSION
 from gridcast.selection.select import check_selection
@@ -19,7 +21,8 @@ from gridcast.selection.selectors import Selector
 BASELINES = ("climatology", "trend", "persistence", "esp")
 
 MODELS: dict[str, Model] = {
-    model.name: model for model in (REGRESSION, PrincipalComponents(), CanonicalCorrelation())
+    model.name: model
+    for model in (REGRESSION, POOLED, PrincipalComponents(), CanonicalCorrelation())
 }
 """The models that need no selection. A new one takes an entry here."""
 
@@ -28,11 +31,8 @@ ESTIMATORS = ("grnn", "robust", "svr", "nu-svr", "bagged-trees", "boosted-trees"
 """scikit-learn's, which take milliseconds a cell and so run only on request."""
 KNOWN_MODELS = (*BASELINES, *DEFAULT_MODELS, *ESTIMATORS, HEADLINE)
 
-# Sixty samples call for a wide margin, and the solver is far quicker with one.
-CALIBRATED_C = 0.01
 # The usual default of SVM libraries, for those who replicate a paper.
 RAW_C = 1.0
-_LEARNERS_WEIGHT = 0.15
 
 
 @dataclass(frozen=True)
@@ -102,30 +102,32 @@ class Settings:
 
     @cached_property
     def chain(self) -> Chain:
-        """The calibrated models. The blend always has the regression."""
-        selection = Selection(self.method, self.candidates, self.keep, self.c or CALIBRATED_C)
-        learners = list(self._learners())
+        """The calibrated models. The blend always has the regression and pooled selection."""
+        selection = Selection(self.method, self.candidates, self.keep, self.c or priors.SELECTION_C)
+        learners = list(self._learners(priors.SMOOTH_LEARNERS))
         classifiers = [
-            Classifier(name, learner, selection, _LEARNERS_WEIGHT / len(learners), regresses)
+            Classifier(
+                name, learner, selection, priors.BLEND["classifiers"] / len(learners), regresses
+            )
             for name, learner, regresses in learners
         ]
         others = [MODELS[name] for name in MODELS if name in self.named]
         own = [entry for entry in self.named.values() if isinstance(entry, Model)]
-        return Chain.of([ESP, PERSISTENCE, REGRESSION, *classifiers, *others, *own])
+        return Chain.of([ESP, PERSISTENCE, REGRESSION, POOLED, *classifiers, *others, *own])
 
     def raw_classifiers(self, categories: Categories) -> list[RawClassifier]:
         """The papers' classifiers, if they are to be shown in place of the calibrated ones."""
         choices = self.method, self.candidates, self.keep, self.c or RAW_C
         selection = RawSelection(*choices, limit=categories.limits[0])
-        learners = self._learners() if self.raw else ()
+        learners = self._learners({}) if self.raw else ()
         return [RawClassifier(name, one, selection, categories) for name, one, _ in learners]
 
-    def _learners(self) -> Iterator[tuple[str, Learner, bool]]:
+    def _learners(self, options: dict[str, Any]) -> Iterator[tuple[str, Learner, bool]]:
         """Those that learn from selected predictors, and whether each is a regressor."""
         for name, entry in self.named.items():
             if isinstance(entry, str) and name in LEARNERS:
-                options = {"kernel": self.kernel} if name == "svm" else {}
-                yield name, make_learner(name, **options), False
+                kernel = {"kernel": self.kernel} if name == "svm" else {}
+                yield name, make_learner(name, **kernel, **options.get(name, {})), False
             elif not isinstance(entry, Model) and (name in ESTIMATORS or name in self.given):
                 from sklearn.base import is_regressor  # slow to import
 

@@ -38,6 +38,7 @@ _MODELS = {
     "ann": ("ANN", "#009e73"),
     "knn": ("KNN", "#cc79a7"),
     "regression": ("Regression", "#56b4e9"),
+    "pooled": ("Pooled selection", "#7a4b00"),
     "pcr": ("PCR", "#e69f00"),
     "cca": ("CCA", "#8c6bb1"),
     "trend": ("ESP with trend", "#3d3d3d"),

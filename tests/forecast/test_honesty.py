@@ -125,16 +125,15 @@ def test_thousands_of_noise_predictors_earn_no_skill():
     )
     skill = pooled(hindcast, "rpss_esp")
     assert skill.max() < 0.01
-    assert skill.sel(model=["svm", "ann", "knn", "blend"]).min() > -0.02
+    assert skill.drop_sel(model="climatology").min() > -0.01
 
 
 def test_a_planted_signal_is_found_by_every_model():
     observations, predictors = weather(0.6, years=60)
     hindcast = gridcast.hindcast(observations, predictors, seasons="rabi", leads=6, block=10)
     skill = pooled(hindcast, "rpss_trend").squeeze()
-    # Noise earns under 0.01. The classifiers are shrunk harder, since selection lets luck in.
-    assert skill.sel(model=["svm", "ann", "knn"]).min() > 0.04
-    assert skill.sel(model=["regression", "pcr", "cca", "blend"]).min() > 0.12
+    # Noise earns under 0.01.
+    assert skill.drop_sel(model=["climatology", "esp", "trend", "persistence"]).min() > 0.12
 
 
 def test_intervals_of_the_index_hold_what_they_say():

@@ -96,9 +96,8 @@ def test_pcr_and_cca_match_scikit_learn():
 
     def ours(model, choice):
         cells = SimpleNamespace(features=features, residual=y.T, weight=np.full(8, 1 / 8))
-        shared = model.fit_shared(cells)
-        outputs = model.predict(cells, shared, model.fit_cells(cells, shared), [50])
-        return outputs["options"][choice, :, 0]
+        shared = {"projection": model.options(cells)[0][choice]}
+        return model.signal(cells, shared, model.fit_cells(cells, shared), [50])[:, 0]
 
     def regressed(inputs):
         return LinearRegression().fit(inputs[:50], y).predict(inputs[50:])[0]
