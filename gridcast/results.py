@@ -3,6 +3,7 @@
 import json
 import os
 from enum import StrEnum
+from functools import cached_property
 from html import escape
 from pathlib import Path
 from typing import Any, Self
@@ -150,6 +151,11 @@ class Results:
             self._tables[name] = self._migrated(name, read_result_table(self.path(name)))
         return self._tables[name]
 
+    def rows(self, name: str, **wanted: object) -> pd.DataFrame:
+        """`pick` from a CSV file, which is never all in memory."""
+        found = read_result_table(self.path(name), lambda piece: pick(piece, **wanted))
+        return self._migrated(name, found)
+
     @property
     def area(self) -> pd.DataFrame:
         return self.table(File.AREA)
@@ -213,14 +219,18 @@ class Outcome(Results):
             lines += filter(None, map(self._unjudged_lately, facts["flags"]))
         return lines + [self._outlook(forecast) for forecast in facts["forecasts"]]
 
+    @cached_property
+    def _regional(self) -> pd.DataFrame:
+        return self.rows(File.AREA, zone=WHOLE_REGION)
+
     def _unjudged_lately(self, season: str) -> str:
-        rows = pick(self.area, kind="observed", zone=WHOLE_REGION, season=season)
+        rows = pick(self._regional, kind="observed", season=season)
         words = _unjudged(rows.iloc[-1]) if len(rows) else ""
         return words and f"{season} {rows['year'].iloc[-1]}:{words}"
 
     def _outlook(self, forecast: dict[str, Any]) -> str:
         category, season = self.categories.names[1], forecast["season"]
-        rows = pick(self.area, kind="forecast", zone=WHOLE_REGION, season=season)
+        rows = pick(self._regional, kind="forecast", season=season)
         headline = pick(rows, model=self.headline, category=category).iloc[0]
         with self.open(forecast["file"]) as maps:
             normal = 100 * (1 - normal_shares(maps.attrs)[0])
@@ -228,6 +238,11 @@ class Outcome(Results):
         name += " (a past season, not a current outlook)" * forecast["over"]
         if pd.isna(headline["or_worse"]):
             return f"{name}: no forecast, since every cell lacks an observed month."
+        if self.facts["cells"] == 1:
+            return (
+                f"{name}: the chance of {category} drought or worse is {headline['or_worse']:.0f}% "
+                f"(normal {normal:.0f}%). {self._verdict(forecast)}"
+            )
         return (
             f"{name}: {category} drought or worse expected on {headline['or_worse']:.0f}% of the "
             f"area (80% interval {headline['low']:.0f}-{headline['high']:.0f}%; "

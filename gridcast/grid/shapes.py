@@ -3,7 +3,7 @@
 import json
 import logging
 import os
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cache
@@ -48,6 +48,8 @@ class Zones:
     names: list[str]
     geometries: list[Geometry]
     source: str
+    groups: dict[str, str] = field(default_factory=dict)
+    """The larger part, such as a province, that each zone belongs to."""
 
 
 def load_boundary(name_or_path: str | Path | Sequence[str]) -> Boundary:
@@ -68,22 +70,36 @@ def load_boundary(name_or_path: str | Path | Sequence[str]) -> Boundary:
     return Boundary(shapely.union_all(geometries), path.stem, path.name)
 
 
-def load_zones(path: str | Path, name_field: str | None = None, merge: bool = True) -> Zones:
-    """Zones from a GeoJSON file, shapefile or GeoPackage. `merge` joins features of one name."""
-    path = Path(path)
-    geometries, records = _read_polygons(path)
+def _field(path: Path, records: list[dict[str, Any]], wanted: str, verb: str) -> list[str]:
+    """Each feature's text in a field, whatever the letter case of its name."""
     fields = {key.casefold(): key for record in records for key in record}
-    wanted = name_field or "name"
     if wanted.casefold() not in fields:
         raise GridcastError(
-            f"{path} has no field '{wanted}' to name its zones. {suggest(wanted, fields.values())}"
+            f"{path} has no field '{wanted}' to {verb} its zones. "
+            f"{suggest(wanted, fields.values())}"
         )
-    parts = defaultdict(list)
-    for number, (geometry, record) in enumerate(zip(geometries, records, strict=True), start=1):
-        value = record.get(wanted, record.get(fields[wanted.casefold()]))
-        name = "" if value is None else " ".join(str(value).split())
+    values = (record.get(wanted, record.get(fields[wanted.casefold()])) for record in records)
+    return ["" if value is None else " ".join(str(value).split()) for value in values]
+
+
+def load_zones(
+    path: str | Path, name_field: str | None = None, merge: bool = True, group: str | None = None
+) -> Zones:
+    """Zones from a GeoJSON file, shapefile or GeoPackage.
+
+    `merge` joins features of one name, unless the field `group` puts them in different groups.
+    """
+    path = Path(path)
+    geometries, records = _read_polygons(path)
+    names = _field(path, records, name_field or "name", "name")
+    groups = _field(path, records, group, "group") if group else [""] * len(names)
+    uses = Counter(name for name, _ in set(zip(names, groups, strict=True)))
+    parts, grouped = defaultdict(list), {}
+    for number, (geometry, name, own) in enumerate(zip(geometries, names, groups, strict=True), 1):
+        name = f"{name} ({own})" if name and own and uses[name] > 1 else name
         name = f"{name} (zone)" if name == WHOLE_REGION else name or f"unnamed {number}"
         parts[name].append(geometry)
+        grouped |= {name: own} if own else {}
     if len(parts) > MOST_ZONES:
         raise GridcastError(
             f"{path} has {len(parts):,} zones; the limit is {MOST_ZONES:,}. Use larger zones."
@@ -94,7 +110,7 @@ def load_zones(path: str | Path, name_field: str | None = None, merge: bool = Tr
     if shared := [name for name, found in parts.items() if len(found) > 1]:
         log.info("%s: features that share a name form one zone: %s", path, ", ".join(shared[:5]))
     merged = [shapely.union_all(found) if len(found) > 1 else found[0] for found in parts.values()]
-    return Zones(list(parts), merged, path.name)
+    return Zones(list(parts), merged, path.name, grouped)
 
 
 def default_zones(boundary: Boundary | None) -> Zones | None:
@@ -154,10 +170,12 @@ def write_shapes(path: Path, boundary: Boundary | None, zones: Zones | None) -> 
     if zones:
         pairs = zip(zones.names, zones.geometries, strict=True)
         rows += [("zone", name, zones.source, geometry) for name, geometry in pairs]
+    groups = zones.groups if zones else {}
     features = [
         {
             "type": "Feature",
-            "properties": {"role": role, "name": name, "source": source},
+            "properties": {"role": role, "name": name, "source": source}
+            | ({"group": groups[name]} if name in groups else {}),
             "geometry": json.loads(shapely.to_geojson(geometry)),
         }
         for role, name, source, geometry in rows
@@ -168,7 +186,7 @@ def write_shapes(path: Path, boundary: Boundary | None, zones: Zones | None) -> 
 
 def read_shapes(path: Path) -> tuple[Boundary | None, Zones | None]:
     """What `write_shapes` wrote; (None, None) if there is no such file."""
-    boundary, names, geometries, source = None, [], [], ""
+    boundary, names, geometries, source, groups = None, [], [], "", {}
     if path.exists():
         for geometry, record in zip(*_read_geojson(path)[:2], strict=True):
             if record["role"] == "boundary":
@@ -177,7 +195,8 @@ def read_shapes(path: Path) -> tuple[Boundary | None, Zones | None]:
                 names.append(record["name"])
                 geometries.append(geometry)
                 source = record["source"]
-    return boundary, Zones(names, geometries, source) if names else None
+                groups |= {names[-1]: record["group"]} if "group" in record else {}
+    return boundary, Zones(names, geometries, source, groups) if names else None
 
 
 @cache

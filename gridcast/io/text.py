@@ -2,7 +2,9 @@
 
 import hashlib
 import re
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
@@ -10,6 +12,7 @@ from gridcast.io.atomic import atomic
 
 # A spreadsheet runs a cell that starts with one of these; a leading apostrophe makes it text.
 _FORMULA = r"'*[=+\-@\t\r]"
+_ROWS_AT_ONCE = 100_000
 
 
 def _replace_in_text(table: pd.DataFrame, pattern: str, replacement: str) -> pd.DataFrame:
@@ -29,11 +32,17 @@ def write_table(table: pd.DataFrame, path: Path) -> None:
         guarded.to_csv(partial, index=False, float_format="%.6g")
 
 
-def read_result_table(path: Path) -> pd.DataFrame:
-    """Read back what `write_table` wrote."""
-    names = dict.fromkeys(("zone", "season", "series", "category", "predictor"), str)
-    table = pd.read_csv(path, dtype=names, keep_default_na=False, na_values=[""])
-    return _replace_in_text(table, f"^'(?={_FORMULA})", "")
+def read_result_table(
+    path: Path, keep: Callable[[pd.DataFrame], pd.DataFrame] | None = None
+) -> pd.DataFrame:
+    """Read back what `write_table` wrote. `keep` cuts it down piece by piece, to save memory."""
+    names = dict.fromkeys(("zone", "season", "series", "category", "predictor", "layer"), str)
+    options: dict[str, Any] = {"dtype": names, "keep_default_na": False, "na_values": [""]}
+    guard = f"^'(?={_FORMULA})"
+    if keep is None:
+        return _replace_in_text(pd.read_csv(path, **options), guard, "")
+    with pd.read_csv(path, chunksize=_ROWS_AT_ONCE, low_memory=False, **options) as pieces:
+        return pd.concat([keep(_replace_in_text(piece, guard, "")) for piece in pieces])
 
 
 def file_stem(name: str) -> str:

@@ -118,11 +118,14 @@ class Zones(Table):
     path: File | None = None
     source: Lower | None = None
     name: str | None = None
+    group: str | None = None
 
     @model_validator(mode="after")
     def _located(self) -> Self:
         if bool(self.path) == bool(self.source):
             raise GridcastError('Give either a path or a source, such as source = "geoboundaries".')
+        if self.group and self.source:
+            raise GridcastError("group names a field of your own file. Give a path, or remove it.")
         return self
 
 
@@ -236,6 +239,7 @@ class Bulletin(Section):
     title: str | None = None
     organisation: str | None = None
     logo: File | None = None
+    commentary: File | None = None
     formats: Several[Annotated[str, one_of(("png", "pdf", "svg"))]] = ("png",)
 
 

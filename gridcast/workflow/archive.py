@@ -15,18 +15,23 @@ def _versions(issue: Path) -> list[Path]:
     return list(itertools.takewhile(Path.exists, itertools.chain([issue], revisions)))
 
 
+def _commentary(folder: Path) -> str | None:
+    return json.loads((folder / "run.json").read_bytes())["bulletin"].get("commentary")
+
+
 def archive_forecast(folder: Folder) -> Path:
     """File the folder's forecast under its issue month, and return where.
 
-    A second forecast for the same month, with other figures, is filed beside the first.
+    A second forecast for the same month, with other figures or commentary, is filed beside it.
     """
     facts = json.loads((folder.path / "run.json").read_bytes())
     issue, areas = folder.path / "archive" / facts["issue"], folder.path / part_of("forecast")
-    filed = _versions(issue)
+    filed, commentary = _versions(issue), _commentary(folder.path)
     if (
         filed
         and (filed[-1] / "area.csv").exists()
         and filecmp.cmp(filed[-1] / "area.csv", areas, False)
+        and commentary == _commentary(filed[-1])
     ):
         return filed[-1]
     place, draft = issue / f"revision-{len(filed) + 1}" if filed else issue, folder.work / "filing"
@@ -35,6 +40,8 @@ def archive_forecast(folder: Folder) -> Path:
     shutil.copyfile(areas, draft / "area.csv")
     for name in ("run.json", *(forecast["file"] for forecast in facts["forecasts"])):
         shutil.copyfile(folder.path / name, draft / name)
+    if commentary:
+        (draft / "commentary.md").write_text(commentary, encoding="utf-8")
     place.parent.mkdir(exist_ok=True)
     return draft.rename(place)
 

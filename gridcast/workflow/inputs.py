@@ -174,6 +174,7 @@ def _other_files(study: Study) -> dict[str, list[Path]]:
         "region.zones": region.zones and region.zones.path,
         "region.weights": region.weights and region.weights.path,
         "bulletin.logo": study.bulletin.logo,
+        "bulletin.commentary": study.bulletin.commentary,
     } | {f"seasons.{name}.mask": season.mask for name, season in study.seasons.items()}
     files = {}
     for key, path in named.items():
@@ -200,7 +201,8 @@ def _shapes(
             zones, files, credit = fetch_zones(study, boundary, source, downloader)
             return boundary, zones, files, [credit]
         if region.zones and region.zones.path:
-            return boundary, load_zones(region.zones.path, region.zones.name), [], []
+            own = region.zones
+            return boundary, load_zones(region.zones.path, own.name, group=own.group), [], []
     return boundary, default_zones(boundary), [], []
 
 

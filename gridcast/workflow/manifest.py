@@ -12,6 +12,7 @@ from typing import Any
 import xarray as xr
 
 from gridcast.conventions import month_label, this_month
+from gridcast.errors import GridcastError
 from gridcast.indices.flags import count_flags
 from gridcast.models.chain import HEADLINE
 from gridcast.results import FORMAT_VERSION
@@ -21,6 +22,7 @@ from gridcast.workflow.job import Job
 from gridcast.workflow.store import versions
 
 _FACTS_OF_THE_INDEX = ("index_to", "seasons", "cells", "flags", "bulletin")
+_LONGEST_COMMENTARY_KB = 200
 _CSV: dict[str, Any] = {"encoding": "utf-8", "newline": ""}
 
 
@@ -75,7 +77,8 @@ def write_manifest(
     )
     facts = _facts(job, folder, current) | {
         "notes": [*job.inputs.notes, *notes],
-        "bulletin": bulletin.model_dump() | {"logo": logo and logo.name},
+        "bulletin": bulletin.model_dump()
+        | {"logo": logo and logo.name, "commentary": _commentary(bulletin.commentary)},
     }
     if kept:
         renewed = [*_FACTS_OF_THE_INDEX, *["years"] * ("hindcast" in current)]
@@ -84,6 +87,17 @@ def write_manifest(
         facts["forecasts"] = before["forecasts"] if "forecast" in kept else []
     text = json.dumps(facts, indent=1, ensure_ascii=False, default=str)
     (out / "run.json").write_text(text, encoding="utf-8")
+
+
+def _commentary(path: Path | None) -> str | None:
+    if path is None:
+        return None
+    if path.stat().st_size > 1000 * _LONGEST_COMMENTARY_KB:
+        raise GridcastError(f"The commentary {path} is over {_LONGEST_COMMENTARY_KB} kB. Cut it.")
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except UnicodeError as error:
+        raise GridcastError(f"The commentary {path} is not text in UTF-8. Save it so.") from error
 
 
 def _write_areas(folder: Folder, stages: list[str], path: Path) -> None:

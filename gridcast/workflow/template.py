@@ -81,6 +81,7 @@ scheme = "blocks"  # or "forward", which trains on earlier years only
 [bulletin]
 # organisation = "Your service"
 # logo = "logo.png"
+# commentary = "notes.md"  # your own words, in Markdown
 """
 
 
