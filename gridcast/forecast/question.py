@@ -17,9 +17,8 @@ from gridcast.grid.region import Region
 from gridcast.grid.shapes import Boundary, load_boundary
 from gridcast.grid.tiles import blank_map
 from gridcast.indices.definitions import READY_MADE, Index, default_index, index_named
-from gridcast.indices.inputs import QUANTITIES, gather_dataset
+from gridcast.indices.inputs import QUANTITIES, convert_units, gather_dataset
 from gridcast.indices.record import Record, months_of
-from gridcast.io.screening import convert_units
 from gridcast.models.settings import KNOWN_MODELS, Settings
 from gridcast.plausibility.screen import Months, Screen, month_set, quantity_of
 from gridcast.seasons import DEFAULT_SEASONS, LONGEST_LEAD, Season

@@ -1,6 +1,9 @@
 """Bringing an index's inputs to one grid, one time axis and the package's units."""
 
-from collections.abc import Iterable, Mapping
+import logging
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from functools import partial
 
 import numpy as np
 import xarray as xr
@@ -8,7 +11,11 @@ import xarray as xr
 from gridcast.conventions import Array
 from gridcast.errors import GridcastError
 from gridcast.indices.record import months_of
-from gridcast.io.screening import convert_units
+from gridcast.io.providers import find_convention
+from gridcast.io.screening import FILLS, HUGE, Reading, among, map_blocks
+from gridcast.io.units import MEAN_MONTH_DAYS, apply_conversion, find_quantity
+
+_log = logging.getLogger(__name__)
 
 QUANTITIES = {
     "precipitation": "precipitation",
@@ -25,6 +32,47 @@ QUANTITIES = {
 """The names under which observations are recognised, and the quantity that sets their units."""
 
 _SAME_PLACE = 1e-4  # degrees; float32 coordinates differ from float64 ones by less
+
+
+def convert_units(data: xr.DataArray, kind: str, screen: bool = False) -> xr.DataArray:
+    """A monthly array in standard units, by its labels; with `screen`, without impossible values.
+
+    Without `units` it is in standard units already. Lazy data is checked as it is computed.
+    """
+    quantity = find_quantity(kind)
+    data = data if data.dtype in (np.float32, np.float64) else data.astype(float)
+    days = MEAN_MONTH_DAYS * int(data.attrs.get("season_months", 1))
+    with _for_arrays():
+        units = find_convention(data, days).units or quantity.units
+        reading = Reading(str(data.name or kind), quantity, units, days)
+        reading.check_labels(data.attrs)
+    axis = data.dims.index("time") if "time" in data.dims else None
+    data = map_blocks(partial(_checked, reading=reading, axis=axis, screen=screen), data)
+    return apply_conversion(data.assign_attrs(units=units), reading.conversion, quantity)
+
+
+def _checked(values: Array, reading: Reading, axis: int | None, screen: bool) -> Array:
+    """No number of mm is too large for an array, since an index scores it at its bound."""
+    (low, high), as_given = reading.limits, reading.units == "mm"
+    sample = values.flat[:: values.size // 20_000 * 2 + 1]
+    sample = sample[(sample < (high if as_given else HUGE)) & ~among(sample, FILLS)]
+    if (wrong := (sample < low) | (sample > high)).any() and not wrong.all():
+        sample = sample if np.ptp(sample[wrong]) else sample[~wrong]  # one number is a fill
+    with _for_arrays():
+        reading.check(sample, months=1 if axis is None else values.shape[axis])
+    screened = reading.screened(values, (low, HUGE if as_given else high)) if screen else values
+    if screened is not values and (count := np.isnan(screened).sum() - np.isnan(values).sum()):
+        _log.warning("%d impossible values of %s are treated as missing.", count, reading.name)
+    return screened
+
+
+@contextmanager
+def _for_arrays() -> Iterator[None]:
+    try:
+        yield
+    except GridcastError as error:
+        advice = "For an array, convert it to amounts a month and set its `units` attribute."
+        raise GridcastError(f"{error} {advice}") from None
 
 
 def in_package_units(data: xr.DataArray, name: str) -> xr.DataArray:

@@ -220,6 +220,20 @@ def _whole_leads(axis: xr.DataArray, issues: Array) -> tuple[Array, int]:
     return leads.astype(np.int64), months
 
 
+def slots(labels: dict[str, Array], name: object) -> xr.DataArray:
+    """Along an axis for each kind of label, the number of the entry that has them, or -1."""
+    axes = {dim: np.unique(values, return_inverse=True) for dim, values in labels.items()}
+    order = np.full([axis.size for axis, _ in axes.values()], -1)
+    at = tuple(positions for _, positions in axes.values())
+    order[at] = entries = np.arange(at[0].size)
+    if (lost := np.flatnonzero(order[at] != entries)).size:
+        when = stamps.stamp_label(next(iter(labels.values()))[lost[0]])
+        raise GridcastError(f"It holds '{name}' twice for {when}. Keep one of the two.")
+    marks = {"level": {"units": "hPa"}}
+    coords = {dim: (dim, axes[dim][0], marks.get(dim, {"stamped": True})) for dim in axes}
+    return xr.DataArray(order, coords, list(axes))
+
+
 def select_level(data: xr.DataArray, level: float | Sequence[float] | None) -> xr.DataArray:
     """One pressure level (the axis goes), or several."""
     if level is None:

@@ -3,30 +3,22 @@
 Files and arrays go through the same rules. Values may stop a read; they never choose a unit.
 """
 
-import logging
 import re
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 import xarray as xr
 
 from gridcast.conventions import Array
 from gridcast.errors import GridcastError
-from gridcast.io.providers import find_convention
 from gridcast.io.units import (
     MEAN_MONTH_DAYS,
     Conversion,
     Quantity,
-    apply_conversion,
     factor,
     find_conversion,
-    find_quantity,
 )
-
-_log = logging.getLogger(__name__)
 
 _NINES = (99.9, 99.99, 999, 999.9, 999.99, 9999, 9999.9, 9999.99, 99999, 99999.9, 999999, 9999999)
 FILLS = (
@@ -35,20 +27,20 @@ FILLS = (
 )  # fmt: skip
 """Numbers that stand for "missing" in files that do not say so, or that name another."""
 
-_HUGE = 1e15
+HUGE = 1e15
 _WETTEST_DAY = 2000  # mm; the record is 1,825, on Réunion
 _CUSTOMARY = {"temperature": "degC", "humidity": "%", "sunshine": "hours"}
 
 
 def among(values: Array, codes: Sequence[float]) -> Array:
     """Where values are huge, or equal a code to within the rounding of float32 and unpacking."""
-    ordered = np.unique([*codes, _HUGE])
+    ordered = np.unique([*codes, HUGE])
     least = float(np.abs(ordered).min()) * 0.999
     found = np.ascontiguousarray((values >= least) | (values <= -least))
     if (at := np.flatnonzero(found)).size:
         large = values.flat[at]
         nearest = ordered[np.searchsorted((ordered[1:] + ordered[:-1]) / 2, large)]
-        found.flat[at] = (abs(large) > _HUGE) | (abs(large - nearest) <= 2e-7 * abs(nearest))
+        found.flat[at] = (abs(large) > HUGE) | (abs(large - nearest) <= 2e-7 * abs(nearest))
     return found
 
 
@@ -125,11 +117,7 @@ class Reading:
         mean = sample.mean(where=~wrong, dtype=float) * self.scale if bad.size < sample.size else 0
         water, name = self.quantity.per == "month", self.quantity.name
         many = bad.size > max(2, sample.size / 10)  # more than bad readings explain
-        is_rate = water and self.conversion.per == "day" and self.step_days > 2
-        by_month = (self.quantity.per, self.conversion.per) == (
-            "day",
-            "step",
-        ) and self.step_days > 20
+        in_all = self.quantity.per == "day" and self.conversion.per == "step"
         turned = self.units[1:] if self.units.startswith("-") else f"-{self.units}"
         cause = ""
         if many and not np.ptp(bad) and not wrong.all():
@@ -139,20 +127,28 @@ class Reading:
         elif many or wrong.all() or (water and not -10 < mean < self.quantity.possible[1] / 3):
             sign = f', or `units = "{turned}"` to turn the sign' * (name == "pet")
             fix = f"State the true `units` (such as {self.quantity.examples}{sign}), or use a "
-            fix = self._if_sums if is_rate and mean >= 0 else f"{fix}variable that is no anomaly"
+            fix = (
+                self._if_sums
+                if self._may_be_sums and mean >= 0
+                else f"{fix}variable that is no anomaly"
+            )
             cause = f"which cannot be {name} in those units. {fix}"
-        elif is_rate and not stated:
+        elif self._may_be_sums and not stated:
             # Few slopes on Earth are so wet all year; but a few months may all be the monsoon's.
             soaked = np.mean(sample * self.scale > 1500) > 0.02 or mean > 700
             if soaked if months >= 12 and self.step_days < 40 else mean > 1400:
                 cause = f"which would be {mean:,.0f} mm a month on average. {self._if_sums}"
-        elif by_month and not stated and sample.max() <= high / self.step_days:
+        elif in_all and not stated and self.step_days > 20 and sample.max() <= high / 30:
             cause = f'too little for a month. State `units = "{self.units}/day"` if it is a day\'s'
         if cause:
             raise GridcastError(
                 f"The units of '{self.name}' are given as '{self.units}', but the values run from "
                 f"{sample.min():.4g} to {sample.max():.4g}, {cause}."
             )
+
+    @property
+    def _may_be_sums(self) -> bool:
+        return self.quantity.per == "month" and self.conversion.per == "day" and self.step_days > 2
 
     @property
     def _if_sums(self) -> str:
@@ -169,8 +165,7 @@ class Reading:
         daily = attrs.get("time_step") == "day" or "daily" in title
         daily &= not re.search("mean|aver|month", f"{methods} {title}")
         summed = re.findall(r"time: (\w+)", methods)[-1:] == ["sum"]
-        is_rate = self.quantity.per == "month" and self.conversion.per == "day"
-        if is_rate and self.step_days > 2 and (summed or daily):
+        if self._may_be_sums and (summed or daily):
             label = f"'{methods}'" if summed else "daily"
             raise GridcastError(
                 f"'{self.name}' is in '{self.units}' but is also labelled {label}, as when days "
@@ -228,48 +223,7 @@ def assumed_units(
     return str(units)
 
 
-def convert_units(data: xr.DataArray, kind: str, screen: bool = False) -> xr.DataArray:
-    """A monthly array in standard units, by its labels; with `screen`, without impossible values.
-
-    Without `units` it is in standard units already. Lazy data is checked as it is computed.
-    """
-    quantity = find_quantity(kind)
-    data = data if data.dtype in (np.float32, np.float64) else data.astype(float)
-    days = MEAN_MONTH_DAYS * int(data.attrs.get("season_months", 1))
-    with _for_arrays():
-        units = find_convention(data, days).units or quantity.units
-        reading = Reading(str(data.name or kind), quantity, units, days)
-        reading.check_labels(data.attrs)
-    axis = data.dims.index("time") if "time" in data.dims else None
-    data = map_blocks(partial(_checked, reading=reading, axis=axis, screen=screen), data)
-    return apply_conversion(data.assign_attrs(units=units), reading.conversion, quantity)
-
-
 def map_blocks(function: Callable[[Array], Array], data: xr.DataArray) -> xr.DataArray:
     if data.chunks is None:
         return data.copy(False, function(data.to_numpy()))
     return data.copy(False, data.data.map_blocks(function, meta=np.empty(0, data.dtype)))
-
-
-def _checked(values: Array, reading: Reading, axis: int | None, screen: bool) -> Array:
-    """No number of mm is too large for an array, since an index scores it at its bound."""
-    (low, high), as_given = reading.limits, reading.units == "mm"
-    sample = values.flat[:: values.size // 20_000 * 2 + 1]
-    sample = sample[(sample < (high if as_given else _HUGE)) & ~among(sample, FILLS)]
-    if (wrong := (sample < low) | (sample > high)).any() and not wrong.all():
-        sample = sample if np.ptp(sample[wrong]) else sample[~wrong]  # one number is a fill
-    with _for_arrays():
-        reading.check(sample, months=1 if axis is None else values.shape[axis])
-    screened = reading.screened(values, (low, _HUGE if as_given else high)) if screen else values
-    if screened is not values and (count := np.isnan(screened).sum() - np.isnan(values).sum()):
-        _log.warning("%d impossible values of %s are treated as missing.", count, reading.name)
-    return screened
-
-
-@contextmanager
-def _for_arrays() -> Iterator[None]:
-    try:
-        yield
-    except GridcastError as error:
-        advice = "For an array, convert it to amounts a month and set its `units` attribute."
-        raise GridcastError(f"{error} {advice}") from None

@@ -43,6 +43,7 @@ _QUALIFIER = re.compile(
 )
 _FLAG = re.compile(r"\b(\w?flags?|qc|quality|attributes|days$|count$|status)\b|^n ?obs|^num ")
 _UNMISTAKABLE = re.compile(r"rainfall|precip|prcp|temperature|^(data )?values?$")
+_NO_VALUE = {f"{fill:g}" for fill in FILLS if fill < 0}
 _TRACE_CODE = 8888  # Indonesia's BMKG
 
 
@@ -182,13 +183,11 @@ def _dated_rows(table: Table, layout: Layout, columns: list[int]) -> tuple[Table
     return replace(table, cells=table.cells[dated]), replace(layout, moments=layout.moments[dated])
 
 
-_NO_VALUE = {f"{fill:g}" for fill in FILLS if fill < 0}
-
-
 def _numeric(table: Table, columns: list[int]) -> list[int]:
-    heads = {n: [text for text in table.head(n) if not is_missing(text)] for n in columns}
-    heads = {n: [re.sub(" ?(mm|cm|in)$", "", text) for text in heads[n]] for n in columns}
-    return [n for n, texts in heads.items() if not texts or any(map(is_number, texts))] or columns
+    """The columns of numbers, counting those that are empty or that say '12 mm'."""
+    heads = {n: [re.sub(" ?(mm|cm|in)$", "", text) for text in table.head(n)] for n in columns}
+    fit = [n for n in columns if any(map(is_number, heads[n])) or all(map(is_missing, heads[n]))]
+    return fit or columns
 
 
 def _variable_column(
@@ -331,16 +330,10 @@ def _arrange(
         )
     # Stations may stamp their months on different days, and their days at different hours.
     for unit in (stamps.MONTH, stamps.DAY):
-        if (times % unit).any():
-            floored = times // unit * unit
-            new = np.r_[True, floored[1:] > floored[:-1]]
-            merged, coarse = np.cumsum(new) - 1, floored[new]
-            if coarse.size * places > 0.75 * steps.size:
-                taken = np.zeros(coarse.size * places, bool)
-                taken[merged[steps] * places + codes] = True
-                if np.count_nonzero(taken) > 0.75 * steps.size:
-                    steps, times = merged[steps], coarse
-                    break
+        merged, coarse = pd.factorize(times // unit * unit)
+        if (times % unit).any() and coarse.size * places > (most := 0.75 * steps.size):
+            kept = pd.unique(merged[steps] * places + codes).size
+            steps, times = (merged[steps], coarse) if kept > most else (steps, times)
     slots = steps * places + codes
     taken = np.zeros(times.size * places, bool)
     taken[slots] = True

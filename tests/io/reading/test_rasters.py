@@ -191,3 +191,13 @@ def test_a_rotated_grid_in_grib(tmp_path):
     eccodes.codes_release(handle)
     opened = open_data(tmp_path / "rotated.grib")[0]
     assert np.nanmean(abs(opened - opened.lat).values) < 0.5
+
+
+def test_grib_fields_that_share_a_message(tmp_path):
+    u, v = (message(20100101, MAPS[n], shortName=name) for n, name in enumerate("uv"))
+    at = 16
+    while v[at + 4] != 4:  # the second field repeats the sections from its product's on
+        at += int.from_bytes(v[at : at + 4])
+    body = u[16:-4] + v[at:]
+    (tmp_path / "winds.grb").write_bytes(u[:8] + (16 + len(body)).to_bytes(8) + body)
+    assert_allclose(open_data(tmp_path / "winds.grb", "VGRD")[0], MAPS[1, ::-1])

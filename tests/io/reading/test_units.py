@@ -4,7 +4,7 @@ import pytest
 import xarray as xr
 
 from gridcast.errors import GridcastError
-from gridcast.io.screening import convert_units
+from gridcast.indices.inputs import convert_units
 
 
 def february(value, units):
