@@ -46,12 +46,12 @@ def convert_units(data: xr.DataArray, kind: str, screen: bool = False) -> xr.Dat
         units = find_convention(data, days).units or quantity.units
         reading = Reading(str(data.name or kind), quantity, units, days)
         reading.check_labels(data.attrs)
-    axis = data.dims.index("time") if "time" in data.dims else None
-    data = map_blocks(partial(_checked, reading=reading, axis=axis, screen=screen), data)
+    months = data.sizes.get("time", 1)
+    data = map_blocks(partial(_checked, reading=reading, months=months, screen=screen), data)
     return apply_conversion(data.assign_attrs(units=units), reading.conversion, quantity)
 
 
-def _checked(values: Array, reading: Reading, axis: int | None, screen: bool) -> Array:
+def _checked(values: Array, reading: Reading, months: int, screen: bool) -> Array:
     """No number of mm is too large for an array, since an index scores it at its bound."""
     (low, high), as_given = reading.limits, reading.units == "mm"
     sample = values.flat[:: values.size // 20_000 * 2 + 1]
@@ -59,7 +59,7 @@ def _checked(values: Array, reading: Reading, axis: int | None, screen: bool) ->
     if (wrong := (sample < low) | (sample > high)).any() and not wrong.all():
         sample = sample if np.ptp(sample[wrong]) else sample[~wrong]  # one number is a fill
     with _for_arrays():
-        reading.check(sample, months=1 if axis is None else values.shape[axis])
+        reading.check(sample, months=months)
     screened = reading.screened(values, (low, HUGE if as_given else high)) if screen else values
     if screened is not values and (count := np.isnan(screened).sum() - np.isnan(values).sum()):
         _log.warning("%d impossible values of %s are treated as missing.", count, reading.name)

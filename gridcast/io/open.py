@@ -163,15 +163,17 @@ def _monthly(
     is_water = meaning(str(frame.name)) in ("precipitation", "pet") or units.lower() == "mm"
     running = bool(conversion and conversion.running)
     adds_up = bool(conversion and (quantity.per if quantity else is_water or running))
-    if adds_up and steps.step_days < 0.9 and not request.units:
-        check_running(str(frame.name), units, running, *_runs(record, steps))
+    total = adds_up and conversion is not None and conversion.per == "step"
+    amounts = total and not running
+    if adds_up and steps.step_days < 0.9 and (amounts or not request.units):
+        rate = f"{units}/{DAY // round(1 / steps.step_days)}min" if amounts else units
+        check_running(str(frame.name), rate, running, *_runs(record, steps))
     frame, steps = settle_periods(frame, steps, convention, running, request)
     reading = Reading(str(frame.name), quantity, units, steps.step_days) if quantity else None
     if reading:
         if not request.units:
             reading.check_labels(frame.attrs)
         reading.check(present, stated=bool(request.units), months=steps.months.size)
-    total = adds_up and conversion is not None and conversion.per == "step"
 
     cut, onto_degrees = unprojection(frame, box)
     if onto_degrees:

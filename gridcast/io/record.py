@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -108,8 +109,8 @@ class Record:
         shape = (sum(lengths), *(first.sizes.get(dim, 1) for dim in dims[1:]))
         for dim, size in zip(dims, shape, strict=True):
             coords[f"{dim}_at"] = xr.Variable(dim, np.arange(size))
-        values = dask.array.empty(shape, chunks=-1, dtype=np.float32)
-        self.frame = xr.DataArray(values, coords, dims, first.name, first.attrs)
+        empty = np.empty if "in_memory" in first.attrs else partial(dask.array.empty, chunks=-1)
+        self.frame = xr.DataArray(empty(shape), coords, dims, first.name, first.attrs)
         """The labels without the values. Whatever is cut from it knows its `window`."""
         self.frame.attrs["files"] = len(runs)
 

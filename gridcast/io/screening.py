@@ -6,6 +6,7 @@ Files and arrays go through the same rules. Values may stop a read; they never c
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import xarray as xr
@@ -74,7 +75,7 @@ class Reading:
     units: str
     step_days: float = MEAN_MONTH_DAYS
 
-    @property
+    @cached_property
     def conversion(self) -> Conversion:
         return find_conversion(self.units, self.quantity)
 
@@ -183,7 +184,7 @@ def check_running(name: str, units: str, running: bool, changes: Array, opens: A
     signs = np.sign(changes) * (abs(changes) > largest / 100) * (-1 if units[0] == "-" else 1)
     rises, falls = ((signs[~opens] == sign).sum() for sign in (1, -1))
     grows = falls <= rises / 10 and (signs[opens] < 0).sum() > 1
-    amount = re.sub("( since 00:00|/hour)$", "", units)
+    amount = re.sub(r"( since 00:00|/hour|/\d+min)$", "", units)
     if running and falls > max(2, rises / 2):
         raise GridcastError(
             f"'{name}' falls within a day, so it is no running total as ERA5-Land's is. "

@@ -100,8 +100,15 @@ def test_era5_land_totals_run_from_midnight(saved, advised, any_size, every):
     assert_allclose(cell(open_data(native, **RAIN)), BY_HOUR_ENDING)
     regridded = saved(field(RUNNING[::every], "tp", 0.5, **ACCUMULATED))
     assert_allclose(cell(advised(regridded, "only grows", **RAIN)), BY_HOUR_ENDING)
-    with pytest.raises(GridcastError, match="only grows"):
-        open_data(regridded)
+    for options in ({}, {"units": "m", **RAIN}):
+        with pytest.raises(GridcastError, match="only grows"):
+            open_data(regridded, **options)
+
+
+def test_hours_that_truly_grow_through_each_day(saved, advised):
+    ramp = pd.Series(HOURS[:-1].hour / 276, HOURS[:-1])
+    rain = advised(saved(field(ramp, "rain", units="mm")), "only grows", 1, **RAIN)
+    assert_allclose(cell(rain), [31, 28, 31])
 
 
 def test_era5_land_evaporation_and_era5_on_its_grid(saved, advised):
@@ -134,7 +141,7 @@ def test_days_summed_under_the_label_of_a_rate(saved, advised, scale, attrs):
     summed = field(TOTALS * scale / per_day, "rain", **attrs)
     assert_allclose(cell(advised(saved(summed), "sums that kept", **RAIN)), TOTALS * scale)
     years = field(pd.Series(np.tile(TOTALS, 30), MONTHS) * scale / per_day, "rain", **attrs)
-    for array in (years, years.chunk()):
+    for array in (years, years.chunk(time=1)):
         with pytest.raises(GridcastError, match="sums that kept"):
             gridcast.spi(array, 3).compute()
 
