@@ -106,7 +106,7 @@ def test_era5_land_totals_run_from_midnight(saved, advised, any_size, every):
 
 
 def test_hours_that_truly_grow_through_each_day(saved, advised):
-    ramp = pd.Series(HOURS[:-1].hour / 276, HOURS[:-1])
+    ramp = pd.Series((HOURS[:-1].hour - 1) % 24 / 276, HOURS[:-1])
     rain = advised(saved(field(ramp, "rain", units="mm")), "only grows", 1, **RAIN)
     assert_allclose(cell(rain), [31, 28, 31])
 
