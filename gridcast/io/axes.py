@@ -51,7 +51,7 @@ def name_axes(data: xr.DataArray) -> xr.DataArray:
         if role is None or (role in ("member", "model") and axis.size == 1):
             continue
         if name not in data.dims and role in ("lat", "lon"):
-            found[role] = name  # an axis `x` may only count the columns of a `lon(x)`
+            found[role] = found.get(role, name) if name in ("x", "y") else name  # prefer `lon(x)`
         elif axis.ndim <= 1 and found.get(role) not in data.coords:
             found[role] = name if name in data.coords else found.get(role, name)
     if "lead" in found:
@@ -75,16 +75,16 @@ def _name_projected(data: xr.DataArray) -> xr.DataArray:
     roles = {name: axis_role(name, coords[name].attrs) for name in coords}
     maps = [coords[name] for name in coords if roles[name] == "lat" and coords[name].ndim == 2]
     axes = [next((d for d in data.dims if roles.get(d) == role), None) for role in ("lat", "lon")]
-    if maps and not (data.attrs.get("mapping") and all(axes)):
+    labels = f"{axes[0]} {coords[axes[0]].attrs}".lower() if all(axes) else ""
+    linear = re.search(r"'units': '(k?m|(kilo)?met(er|re)s?)'", labels)
+    turned = re.search("rlat|rotated|grid_latitude|projection_y", labels)
+    # Regridding tools leave the old mapping beside new latitudes.
+    mapped = labels and "mapping" in data.attrs and (turned or not re.search("^lat|north", labels))
+    if maps and not mapped:
         axes = list(maps[0].dims)
-    elif not all(axes):
-        return data
-    elif not data.attrs.get("mapping"):
-        labels = f"{axes[0]} {coords[axes[0]].attrs}"
-        linear = re.search(r"'units': '(k?m|(kilo)?met(er|re)s?)'", labels)
-        if linear or re.search("rlat|rotated|grid_latitude|projection_y", labels):
-            kind = f"in {linear[1]}" if linear else "rotated or projected"
-            raise _not_placed(kind)
+    elif not mapped and (linear or turned):
+        raise _not_placed(f"in {linear[1]}" if linear else "rotated or projected")
+    elif not mapped:
         return data
     return data.rename(dict(zip(axes, "yx", strict=True))).assign_attrs(projected=True)
 

@@ -17,6 +17,8 @@ from gridcast.io import stamps
 from gridcast.io.axes import axis_role, not_a_series
 from gridcast.io.request import Request, choose_variable, meaning
 
+_FILL_KEYS = ("_FillValue", "missing_value")
+
 
 def read_netcdf(path: Path, request: Request) -> xr.DataArray:
     """One variable of a NetCDF file. The file is open only while something is read from it."""
@@ -63,8 +65,7 @@ def _read_strings(path: Path, name: str) -> xr.Variable:
     makes the next opening crash the process (https://github.com/HDFGroup/hdf5/issues/5359).
     """
     with netCDF4.Dataset("mapped", memory=np.memmap(path, mode="r").data) as file:
-        text = np.array(np.array(file[name][...]).tolist(), dtype=str)
-        return xr.Variable(file[name].dimensions, text, file[name].__dict__)
+        return xr.Variable(file[name].dimensions, np.array(file[name][...]), file[name].__dict__)
 
 
 def _check_whole(file: Any, path: Path) -> None:
@@ -99,7 +100,7 @@ def _choose(file: xr.Dataset, request: Request) -> xr.DataArray:
     projection = mapping.get("grid_mapping_name", "latitude_longitude") != "latitude_longitude"
     if projection or "PROJ" in mapping.get("crs_wkt", ""):
         attrs["mapping"] = dict(mapping)
-    coords = {}
+    coords, chunks = {}, stored.encoding.get("preferred_chunks", {})
     for other, variable in variables.items():
         role = axis_role(other, variable.attrs)
         if role == "issue" and variable.size == 1 and other not in stored.dims:
@@ -120,9 +121,7 @@ def _choose(file: xr.Dataset, request: Request) -> xr.DataArray:
             if edges is not None and edges.shape == (variable.size, 2):
                 units = {**variable.attrs, **edges.attrs}
                 variable = _dated_by_bounds(variable, edges.to_numpy(), units, attrs)
-            attrs["steps_stored_together"] = stored.encoding.get("preferred_chunks", {}).get(
-                other, 1
-            )
+            attrs["steps_stored_together"] = chunks.get(other, 1)
         coords["place" if names_places and "place" not in variables else other] = variable
     if "place" in coords and coords["place"].dims != ("place",):
         coords = {key: value for key, value in coords.items() if key not in coords["place"].dims}
@@ -133,9 +132,7 @@ def _packing(stored: xr.Variable) -> dict[str, Any]:
     """The fills that unpacking may have missed, and the precision that the file has."""
     packing = stored.encoding
     raw = np.dtype(packing.get("dtype", stored.dtype))
-    fills = [
-        packing[key] for key in ("_FillValue", "missing_value") if packing.get(key) is not None
-    ]
+    fills = [packing[key] for key in _FILL_KEYS if packing.get(key) is not None]
     found: dict[str, Any] = {"precision": np.float64 if raw == np.float64 else np.float32}
     if raw.kind in "iu" and "scale_factor" in packing:
         # Files that declare a fill may pack their highest value into the highest integer.
@@ -153,9 +150,7 @@ def _is_axis(name: str, variable: xr.Variable) -> bool:
     if role in ("lat", "lon"):
         return variable.ndim <= 3
     if role == "time":
-        return (
-            variable.ndim == 0 or name == "Times" or " since " in str(variable.attrs.get("units"))
-        )
+        return not variable.ndim or name == "Times" or " since " in str(variable.attrs.get("units"))
     return role is not None and (variable.ndim <= (role == "place") or variable.size == 1)
 
 
@@ -174,9 +169,7 @@ def _candidates(variables: Mapping[str, xr.Variable], request: Request) -> list[
     wanted = request.quantity.name if request.quantity else None
     main = [name for name in names if meaning(name) != "helper" and name not in ("crs", "area")]
     most = max((variables[name].ndim for name in main), default=0)
-    return [
-        name for name in main if variables[name].ndim == most or meaning(name) == wanted
-    ] or names
+    return [one for one in main if variables[one].ndim == most or meaning(one) == wanted] or names
 
 
 def _dated_by_bounds(

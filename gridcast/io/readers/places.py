@@ -45,9 +45,7 @@ def find_places(table: Table, moments: Array, spare: list[int], request: Request
         rows = np.bincount(codes)
         if (stray := np.flatnonzero((rows > 0) & (rows < 3) & (rows.max() > 30))).size:
             line = table.cells.index[(codes == stray[0]).argmax()]
-            request.note(
-                f"'{names[stray[0]]}' (line {line}) has so few rows that it may be a typo."
-            )
+            request.note(f"'{names[stray[0]]}' (line {line}) has few rows, and may be a typo.")
         return Places(codes, names, _positions(table, codes, request))
     codes = np.zeros(len(table.cells), int)
     if by_position:
@@ -73,11 +71,8 @@ def column_places(table: Table, columns: list[int], request: Request) -> Places:
     coords = {}
     for row in table.header.below:
         if row and (name := role(row[0])) in _POSITIONS and len(row) > max(columns):
-            cells = pd.Series([row[n] for n in columns], dtype=object)
-            mark = "," if "," in row[columns[0]] else "."
-            coords[str(name)] = read_numbers(
-                cells, lambda at: f"column '{names[at]}'", mark, request
-            )
+            cells = pd.Series([row[n].replace(",", ".") for n in columns], dtype=object)
+            coords[str(name)] = read_numbers(cells, lambda at: f"'{names[at]}'", ".", request)
     return Places(np.arange(len(columns)), names, coords)
 
 

@@ -91,3 +91,15 @@ def test_files_of_different_grids_and_a_box_elsewhere_are_refused(saved):
         open_data([saved(first.isel(time=[0])), saved(second.isel(time=[1]))])
     with pytest.raises(GridcastError, match="holds none of the data"):
         open_data(saved(first), box=(0, 10, 0, 10))
+
+
+def test_a_mapping_that_regridding_left_behind_is_ignored(grid, saved):
+    file = grid().assign_attrs(grid_mapping="pole").to_dataset().assign(pole=((), 0, ROTATED))
+    xr.testing.assert_equal(open_data(saved(file)), grid())
+
+
+def test_stations_are_placed_by_degrees_and_not_by_metres(grid, saved):
+    data = grid().isel(lon=0, drop=True).drop_vars("lat").rename(lat="station")
+    at = {"lat": [1.0, 2, 3], "lon": [4.0, 5, 6], "y": [1e5, 2e5, 3e5], "x": [4e5, 5e5, 6e5]}
+    opened = open_data(saved(data.assign_coords({key: ("station", at[key]) for key in at})))
+    assert opened.lat.values.tolist() == at["lat"]
