@@ -1,4 +1,7 @@
 from .conventions import Categories as Categories
+from .decisions.answers import drought_chance as drought_chance
+from .decisions.answers import exposure as exposure
+from .decisions.answers import triggers as triggers
 from .demo.synthetic import write_demo as write_demo
 from .errors import GridcastError as GridcastError
 from .estimators.table import make_estimator as make_estimator
@@ -25,6 +28,7 @@ from .indices.table import apply_index as apply_index
 from .indices.table import fit_index as fit_index
 from .indices.table import index_flags as index_flags
 from .indices.table import mask_doubtful as mask_doubtful
+from .io.cpt_writer import write_cpt as write_cpt
 from .io.open import open_data as open_data
 from .io.open import open_static as open_static
 from .models.protocol import Model as Model

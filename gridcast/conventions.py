@@ -151,6 +151,10 @@ class Categories:
         return sum(index <= limit for limit in self.limits) + 0 * index
 
 
+TERCILES = Categories(("above", "near", "below"), (0.43072729929545744, -0.43072729929545744))
+"""The thirds of a standard normal index of rain, wettest first like any categories."""
+
+
 def normal_attrs(shares: Array, weight: Array) -> dict[str, Array]:
     """The attribute that states a region's normal shares, from those (category, cell) of cells."""
     weight = weight * np.isfinite(shares[0])

@@ -2,6 +2,7 @@
 
 import json
 import os
+from dataclasses import replace
 from enum import StrEnum
 from functools import cached_property
 from html import escape
@@ -60,6 +61,13 @@ class File(StrEnum):
     SKILL = "skill.nc", "hindcast", "always"
     SKILL_TABLE = "skill.csv", "hindcast", "always", "listed"
     AREA_SKILL = "area_skill.csv", "hindcast", "always"
+    RAIN_HINDCAST = "rain_hindcast.nc", "hindcast"
+    RAIN_SKILL = "rain_skill.csv", "hindcast"
+    ZONE_SKILL = "zone_skill.csv", "hindcast"
+    TRIGGER_YEARS = "trigger_years.csv", "hindcast"
+    TRIGGERS = "triggers.csv", "forecast", "listed"
+    EXPOSURE = "exposure.csv", "forecast", "listed"
+    CPT = "cpt", "forecast"
     MODEL = "model.nc", "forecast", "listed"
     FORECASTS = "forecast", "forecast", "listed"
     DRIVERS = "drivers", "forecast"
@@ -101,7 +109,11 @@ class Results:
                 *(tuple(facts["categories"][key]) for key in ("names", "limits"))
             )
             self.seasons = {
-                one["name"]: Season.between(one["name"], one["first"], one["last"])
+                one["name"]: replace(
+                    Season.between(one["name"], one["first"], one["last"]),
+                    years=(one.get("months", 1) - 1) // 12,
+                    ahead=one.get("ahead"),
+                )
                 for one in facts["seasons"]
             }
         except (json.JSONDecodeError, UnicodeError, KeyError, TypeError) as error:

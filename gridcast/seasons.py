@@ -1,13 +1,15 @@
 """Seasons and leads. All their arithmetic lives here."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
 from gridcast.arguments import explained
-from gridcast.conventions import MONTH_NAMES, calendar_month, month_number
+from gridcast.conventions import MONTH_NAMES, calendar_month, month_number, parse_month
 from gridcast.errors import GridcastError
 
 LONGEST_LEAD = 12
+LONGEST_WINDOW = 24
 
 
 @explained
@@ -18,6 +20,10 @@ class Season:
     name: str
     first: int
     last: int
+    years: int = 0
+    """Whole years that come before `first`, in a window of more than twelve months."""
+    ahead: int | None = None
+    """For a rolling season, how many months after the issue month it ends."""
 
     def __post_init__(self) -> None:
         if not isinstance(self.name, str):
@@ -33,13 +39,34 @@ class Season:
         """A season from month names or numbers, such as ('rabi', 'nov', 'apr')."""
         return cls(name, calendar_month(first), calendar_month(last))
 
+    @classmethod
+    def ending(cls, name: str, last: str | int, months: int) -> Self:
+        """A window of up to 24 months, such as ('two years', 'apr', 24)."""
+        if months not in range(1, LONGEST_WINDOW + 1):
+            raise GridcastError(f"A season has 1 to {LONGEST_WINDOW} months, not {months!r}.")
+        end = calendar_month(last)
+        return cls(name, (end - months) % 12 + 1, end, (months - 1) // 12)
+
+    @classmethod
+    def rolling(cls, name: str, months: int, ahead: int, issue: str) -> Self:
+        """The window that ends `ahead` months after an issue month such as '2026-10'."""
+        if ahead not in range(1, LONGEST_LEAD + 1):
+            raise GridcastError(f"A season ends 1 to {LONGEST_LEAD} months ahead, not {ahead!r}.")
+        return replace(cls.ending(name, (parse_month(issue) + ahead) % 12 + 1, months), ahead=ahead)
+
     @property
     def length(self) -> int:
-        return (self.last - self.first) % 12 + 1
+        return (self.last - self.first) % 12 + 1 + 12 * self.years
+
+    def leads(self, asked: Sequence[int]) -> Sequence[int]:
+        """A rolling season is only ever forecast at its own lead."""
+        return (self.ahead,) if self.ahead else asked
 
     @property
     def span(self) -> str:
         """The months in words, such as 'November-April'."""
+        if self.years:
+            return f"the {self.length} months to {MONTH_NAMES[self.last - 1]}"
         return "-".join(dict.fromkeys(MONTH_NAMES[month - 1] for month in (self.first, self.last)))
 
     def end(self, year: Any) -> Any:

@@ -49,6 +49,10 @@ WRONG = {
 }
 
 
+def own_forecast():
+    return gridcast.Forecaster(**QUICK).fit(RAIN[:-12]).predict(RAIN)
+
+
 class Cases:
     """A good call of each public name, as its keyword arguments."""
 
@@ -115,6 +119,15 @@ class Cases:
             "Season Season.between": lambda: {"name": "monsoon", "first": 6, "last": 9},
             "Categories": lambda: {"names": ("none", "dry"), "limits": (-1,)},
             "Categories.from_limits": lambda: {"limits": {"dry": -1}},
+            "drought_chance": lambda: {"result": own_forecast()},
+            "exposure": lambda: {
+                "forecast": own_forecast(),
+                "layers": {"people": RAIN[0].drop_attrs()},
+            },
+            "triggers": lambda: {
+                "hindcast": gridcast.hindcast(RAIN, seasons="rabi", leads=3, **QUICK)
+            },
+            "write_cpt": lambda: {"forecast": own_forecast(), "path": self.folder / "rain.tsv"},
             "verify": lambda: {"hindcast": past()},
             "skill_table": lambda: {"skill": skill()["results"]},
             "deterministic_scores": lambda: {"forecast": YEARLY**1.1, "observed": YEARLY},

@@ -1,21 +1,24 @@
-"""Adding tiles up into the rows of area.csv."""
+"""The rows of area.csv and exposure.csv."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
-from gridcast.conventions import Array, Arrays, Categories, or_worse
-from gridcast.forecast.scenarios import interval, scenario_areas, standing
-from gridcast.grid.area import area_shares, area_sums, percent_of, reaching
+from gridcast.conventions import Array, Arrays, Categories
+from gridcast.decisions.chances import Draws, ZoneOutlook, all_zones
+from gridcast.grid.area import area_shares
+from gridcast.grid.counts import Counts
+from gridcast.models.chain import HEADLINE
 
 COLUMNS = (
     *("zone", "season", "year", "lead", "model", "category", "percent", "kind"),
     *("or_worse", "low", "high", "below", "at", "judged_km2", "unjudged_percent"),
+    *("chance", "normal_chance", "now", "recovery"),
 )
+_ZONES_A_TABLE = 500
 
 
 class ZoneSums:
@@ -32,25 +35,17 @@ class ZoneSums:
             self.sums[name][rows] += values
 
 
-def observed_sums(index: Array, weights: sparse.sparray, categories: Categories) -> Arrays:
-    """From the index (year, cell), blank where a cell is not judged."""
-    judged, affected = area_sums(reaching(index, categories), weights)
-    return {"judged": judged, "affected": affected[:, :, None]}
-
-
-def forecast_sums(probability: Array, ranks: Iterable[Array], weights: sparse.sparray) -> Arrays:
-    """From probabilities (model, year, category, cell), blank where a cell is not judged.
-
-    The last model is the headline, and `ranks` holds each year's scenario ranks.
-    """
-    chance = or_worse(probability, axis=-2)
-    judged, affected = area_sums(chance, weights)
-    scenarios = [scenario_areas(*year, weights) for year in zip(chance[-1], ranks, strict=True)]
-    return {
-        "judged": judged[:, -1],
-        "affected": affected.swapaxes(1, 2),
-        "scenarios": np.stack(scenarios, axis=1),
+def long_table(axes: Mapping[str, Sequence[Any] | Array], columns: Arrays) -> pd.DataFrame:
+    """A row for each combination of the axes, from arrays that broadcast to them."""
+    shape = tuple(map(len, axes.values()))
+    positions = np.indices(shape).reshape(len(shape), -1)
+    labels = {
+        name: np.asarray(values, object if isinstance(values[0], str) else None)[position]
+        for (name, values), position in zip(axes.items(), positions, strict=True)
     }
+    return pd.DataFrame(
+        labels | {name: np.broadcast_to(v, shape).ravel() for name, v in columns.items()}
+    )
 
 
 @dataclass(frozen=True)
@@ -62,64 +57,78 @@ class AreaTable:
     """Each zone's area."""
     categories: Categories
     season: str
+    years: Array
 
-    def observed(self, sums: Arrays, years: Array) -> pd.DataFrame:
-        rows = self._rows(self._columns(sums), years, ["observed"], kind="observed")
-        return rows[rows["year"].isin(years[(sums["judged"] > 0).any(axis=0)])]
+    def observed(self, judged: Array, affected: Array) -> Iterator[pd.DataFrame]:
+        """From `area_sums` (zone, year, ...). Years in which nothing is judged are left out."""
+        for zones in self._slices():
+            rows = self._rows(
+                zones, judged[zones], affected[zones], model="observed", kind="observed"
+            )
+            yield rows[rows["year"].isin(self.years[(judged > 0).any(axis=0)])]
 
-    def forecast(
-        self,
-        sums: Arrays,
-        years: Array,
-        models: Sequence[str],
-        lead: int,
-        seen: Arrays | None = None,
+    def others(
+        self, judged: Array, affected: Array, models: Sequence[str], **labels: Any
     ) -> pd.DataFrame:
-        """A forecast's rows or, with the `observed_sums` of its years, a hindcast's.
+        """The other models, from `area_sums` (zone, model, year, ...) of the first zones."""
+        zones = slice(len(judged))
+        return pd.concat(
+            self._rows(zones, judged[:, row], affected[:, row], model=model, **labels)
+            for row, model in enumerate(models)
+            if model != HEADLINE
+        )
 
-        Zones other than the whole region get only the headline model's hindcast rows, which keeps
-        the table small.
-        """
-        columns, scenarios = self._columns(sums), percent_of(sums["scenarios"], sums["judged"])
-        spread = dict(zip(("low", "high"), interval(scenarios), strict=True))
-        wanted = np.ones(columns["percent"].shape, bool)
-        if seen:
-            observed = percent_of(seen["affected"][:, :, 0], seen["judged"])
-            spread |= zip(("below", "at"), standing(scenarios, observed), strict=True)
-            wanted[1:, :, :-1] = False
-        for name, values in spread.items():
-            columns[name] = np.full(wanted.shape, np.nan)
-            columns[name][:, :, -1, 1:] = values
-        kind = "hindcast" if seen else "forecast"
-        return self._rows(columns, years, models, wanted, lead=lead, kind=kind)
+    def headline(self, outlook: ZoneOutlook, share: float, **labels: Any) -> Iterator[pd.DataFrame]:
+        extra = {
+            name: getattr(outlook, name) for name in ("low", "high", "chance", "normal_chance")
+        }
+        if labels["kind"] == "hindcast":
+            extra |= {"below": outlook.below, "at": outlook.at}
+        else:
+            ending = np.where(outlook.reaches(share) == 1, 100 - outlook.chance, np.nan)
+            extra |= {"now": outlook.observed, "recovery": ending}
+        limits = slice(len(self.categories.limits))
+        for zones in self._slices():
+            judged = outlook.judged[zones, :, 0]
+            affected = np.nan_to_num(outlook.expected[zones, :, limits]) * judged[..., None] / 100
+            own = {name: values[zones, :, limits] for name, values in extra.items()}
+            yield self._rows(zones, judged, affected, own, model=HEADLINE, **labels)
 
-    def _columns(self, sums: Arrays) -> Arrays:
-        """Each as (zone, year, model, category)."""
-        found = area_shares(sums["affected"], sums["judged"], self.total)
-        return {name: one if one.ndim == 4 else one[..., None, None] for name, one in found.items()}
+    def _slices(self) -> list[slice]:
+        starts = range(0, len(self.zones), _ZONES_A_TABLE)
+        return [slice(start, start + _ZONES_A_TABLE) for start in starts]
 
     def _rows(
         self,
-        columns: Arrays,
-        years: Array,
-        models: Sequence[str],
-        wanted: Any = True,
+        zones: slice,
+        judged: Array,
+        affected: Array,
+        by_limit: Arrays | None = None,
         **labels: Any,
     ) -> pd.DataFrame:
-        shape = columns["percent"].shape
-        kept = np.broadcast_to(wanted, shape).swapaxes(1, 2)
-        axes = {
-            "zone": self.zones,
-            "model": models,
-            "year": years,
-            "category": self.categories.names,
-        }
-        table = {
-            name: np.array(values, object)[positions]
-            for (name, values), positions in zip(axes.items(), np.nonzero(kept), strict=True)
-        }
-        table |= {
-            name: np.broadcast_to(one, shape).swapaxes(1, 2)[kept] for name, one in columns.items()
-        }
-        rows = pd.DataFrame(table | labels | {"season": self.season})
-        return rows.astype({"year": int}).reindex(columns=list(COLUMNS))
+        shares = area_shares(affected, judged, self.total[zones])
+        columns = {name: one if one.ndim == 3 else one[..., None] for name, one in shares.items()}
+        for name, values in (by_limit or {}).items():
+            columns[name] = np.insert(values, 0, np.nan, axis=-1)
+        axes = {"zone": self.zones[zones], "year": self.years, "category": self.categories.names}
+        rows = long_table(axes, columns).assign(season=self.season, **labels)  # type: ignore[arg-type]
+        return rows.reindex(columns=list(COLUMNS))
+
+
+def exposure_table(
+    draws: Draws, layers: Mapping[str, Counts], categories: Categories, **labels: Any
+) -> pd.DataFrame:
+    """How much of each layer lies in each category or worse, by a forecast of one year."""
+    tables, limits = [], slice(len(categories.limits))
+    for name, counts in layers.items():
+        outlook, total = all_zones(draws, counts.weights, 100), counts.total[:, None]
+        judged = outlook.judged[:, 0, limits]
+        columns = {"total": total}
+        for column in ("expected", "low", "high"):
+            percent = getattr(outlook, column)[:, 0, limits]
+            columns[column] = np.where(total > 0, percent * judged / 100, 0)
+        columns["unjudged"] = np.where(judged < total * (1 - 1e-9), total - judged, 0)
+        rows = long_table({"zone": counts.zones, "category": categories.names[1:]}, columns)
+        tables.append(rows.assign(layer=name, units=counts.units, **labels))
+    table = pd.concat(tables, ignore_index=True)
+    return table[list(dict.fromkeys(["zone", *labels, "layer", *table]))]

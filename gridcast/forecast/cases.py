@@ -8,8 +8,8 @@ import numpy as np
 
 from gridcast.conventions import Array
 
-_BY_YEAR = ("known", "remainder", "index", "recent")
-_BY_CELL = (*_BY_YEAR, "ladder", "flag", "cell", "lat", "lon")
+_BY_YEAR = ("known", "remainder", "index", "recent", "current", "needed")
+_BY_CELL = (*_BY_YEAR, "ladder", "usual", "flag", "cell", "lat", "lon")
 
 RECENT_WINDOWS = (1, 3, 6)
 
@@ -29,6 +29,12 @@ class Cases:
     """(cell, year): the index that came about."""
     recent: Array
     """(cell, quantity x window, year): conditions over `RECENT_WINDOWS` up to the issue month."""
+    current: Array
+    """(cell, year): the index at the season's scale in the issue month."""
+    needed: Array
+    """(cell, year): the rain that must still fall to stay out of drought."""
+    usual: Array
+    """The mean total of the calibration years."""
     ladder: Array
     """(cell, level)"""
     flag: Array
@@ -42,6 +48,9 @@ class Cases:
     """Whether the index is standard normal over its calibration years, by construction."""
     begun: bool
     """Whether any month of the season has been observed."""
+    months: int
+    rain: "Cases | None" = None
+    """The same seasons' rain, if it is forecast too."""
 
     @property
     def standard(self) -> bool:
@@ -55,14 +64,19 @@ class Cases:
         return replace(self, known=nothing, remainder=self.known + self.remainder, begun=False)
 
     def take(self, rows: Array) -> Self:
-        return replace(self, **{name: getattr(self, name)[rows] for name in _BY_CELL})
+        taken = {name: getattr(self, name)[rows] for name in _BY_CELL}
+        return replace(self, rain=self.rain and self.rain.take(rows), **taken)
 
     def until(self, year: int) -> Self:
         kept = self.years <= year
         cut = {name: getattr(self, name)[..., kept] for name in _BY_YEAR}
-        return replace(self, years=self.years[kept], **cut)
+        return replace(
+            self, years=self.years[kept], rain=self.rain and self.rain.until(year), **cut
+        )
 
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:
         whole = {name: np.concatenate([getattr(part, name) for part in parts]) for name in _BY_CELL}
-        return replace(parts[0], **whole)  # type: ignore[arg-type]
+        rains = [part.rain for part in parts if part.rain]
+        rain = Cases.joined(rains) if rains else None
+        return replace(parts[0], rain=rain, **whole)  # type: ignore[arg-type]

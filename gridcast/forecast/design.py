@@ -76,6 +76,8 @@ class Design:
         return self.table.covered(self.observed, FEWEST_YEARS)
 
     def folds(self, scheme: Scheme) -> list[Fold]:
+        """Windows of over a year share months with their neighbours, which must not train them."""
+        scheme = replace(scheme, gap=max(scheme.gap, self.season.years))
         return scheme.folds(self.observed, self.covered, (self.lead + self.reach - 1) // 12)
 
     def replayed(self, scheme: Scheme, block: Array) -> Fold | None:

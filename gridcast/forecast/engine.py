@@ -13,10 +13,16 @@ import dask.array
 import numpy as np
 import xarray as xr
 
-from gridcast.conventions import Array, Arrays, space_dims
+from gridcast.conventions import Array, Arrays
 from gridcast.folds import Scheme
 from gridcast.forecast import steps
-from gridcast.forecast.predict import DIMS, described, labels
+from gridcast.forecast.predict import (
+    described,
+    dims_of,
+    forecast_variables,
+    hindcast_variables,
+    labels,
+)
 from gridcast.forecast.predictors import Predictor
 from gridcast.forecast.steps import CELLS_PER_TILE, Job
 from gridcast.forecast.storage import Fit
@@ -25,8 +31,16 @@ from gridcast.forecast.target import Target, season_years
 from gridcast.grid.region import Region
 from gridcast.grid.tiles import Tile, Tiling, space_coordinates, task
 from gridcast.indices.flags import Flag
+from gridcast.models.features import NEAR_YEARS
 from gridcast.models.settings import Settings
 from gridcast.seasons import SeasonLead
+
+FILLS: dict[str, np.generic] = {
+    "scored": np.int16(0),
+    "flags": np.int16(Flag.NO_DATA),
+    "scenario_rank": np.uint8(NEAR_YEARS),
+}
+"""What stands where there is no value, in the variables that are not floats."""
 
 ByTile = dict[SeasonLead, list[Any]]
 """For each season and lead, a task or its result for each of `Engine.tiles`."""
@@ -191,69 +205,49 @@ class Engine:
 
     def hindcast_array(self, run: SeasonLead, parts: list[Any], years: Array) -> xr.Dataset:
         """One run's tiles as lazy arrays over `years`, NaN in those that were not scored."""
-        maps = [
-            task(steps.hindcast_maps, part, tile, years)
-            for part, tile in zip(parts, self.tiles, strict=True)
-        ]
-        sizes = self._sizes | {"year": len(years)}
-        dims = {name: DIMS[name] for name in ("probability", "expected")} | {"observed": ("year",)}
-        found = {
-            name: self._joined(maps, name, {d: sizes[d] for d in own}) for name, own in dims.items()
-        }
-        counted = [
-            task(steps.cell_maps, laid, tile)
-            for laid, tile in zip(self.cases[run], self.tiles, strict=True)
-        ]
+        tiles = zip(parts, self.tiles, strict=True)
+        maps = [task(steps.hindcast_maps, part, tile, years, True) for part, tile in tiles]
+        names = [*hindcast_variables(self.target), "scenario_rank"]
+        found = {name: self._joined(maps, name, dims_of(name), years) for name in names}
+        found["scored"] = self._joined(self._cell_maps(run), "scored", ())
         weight = self.region.whole(run.season.name).reshape(self.tiling.shape).astype(np.float32)
-        found["scored"] = self._joined(counted, "scored", {}, 0)
         found["weight"] = found["scored"].copy(data=weight).assign_attrs(described("weight"))
-        return xr.Dataset(found, {"year": years})
+        return xr.Dataset(found)
 
     def forecast_array(self, run: SeasonLead, parts: list[Any]) -> xr.Dataset:
         """The tiles of `forecast` as lazy arrays."""
-        maps = [
-            task(steps.forecast_maps, part, tile)
-            for part, tile in zip(parts, self.tiles, strict=True)
-        ]
+        maps = [task(steps.forecast_maps, *pair) for pair in zip(parts, self.tiles, strict=True)]
         found = {
-            name: self._joined(maps, name, {dim: self._sizes[dim] for dim in dims if dim != "year"})
-            for name, dims in DIMS.items()
-            if all(self._sizes.get(dim, 1) for dim in dims)
+            name: self._joined(maps, name, [dim for dim in dims_of(name) if dim != "year"])
+            for name in [*forecast_variables(self.target), "scenario_rank"]
         }
-        counted = [
-            task(steps.cell_maps, laid, tile)
-            for laid, tile in zip(self.cases[run], self.tiles, strict=True)
-        ]
-        return xr.Dataset(found | {"flags": self._joined(counted, "flags", {}, int(Flag.NO_DATA))})
+        return xr.Dataset(found | {"flags": self._joined(self._cell_maps(run), "flags", ())})
 
-    @cached_property
-    def _sizes(self) -> dict[str, int]:
-        return {dim: len(values) for dim, values in labels(self.target, self.settings).items()}
+    def _cell_maps(self, run: SeasonLead) -> list[Any]:
+        return [
+            task(steps.cell_maps, *pair) for pair in zip(self.cases[run], self.tiles, strict=True)
+        ]
 
     def _joined(
-        self, maps: list[Any], name: str, sizes: Mapping[str, int], fill: float = np.nan
+        self, maps: list[Any], name: str, dims: Sequence[str], years: Array | None = None
     ) -> xr.DataArray:
-        """One variable (*sizes, <space>) from each tile's delayed maps."""
-        dtype, blocks = np.float32 if np.isnan(fill) else np.int16, []
-        held = iter(maps)
+        """One variable (*dims, <space>) from each tile's delayed maps."""
+        names = labels(self.target, self.settings) | {"year": years}
+        coords, fill = {dim: names[dim] for dim in dims}, FILLS.get(name, np.float32("nan"))
+        held, blocks = iter(maps), []
         for tile in self.tiling.tiles:
-            shape = (*sizes.values(), *tile.shape)
-            if self.region.inside[tile.cells].any():
-                blocks.append(
-                    dask.array.from_delayed(task(_filled, next(held), name, shape), shape, dtype)
-                )
-            else:
-                blocks.append(dask.array.full(shape, fill, dtype=dtype, chunks=-1))
+            shape = (*map(len, coords.values()), *tile.shape)
+            own = next(held) if self.region.inside[tile.cells].any() else {}
+            block = task(_filled, own, name, shape, fill)
+            blocks.append(dask.array.from_delayed(block, shape, fill.dtype))
         rows = self.tiling.layout[-1]
         nested = [blocks[start : start + rows] for start in range(0, len(blocks), rows)]
-        values = dask.array.block(nested if len(space_dims(self.observations)) > 1 else blocks)
-        result = xr.DataArray(values, dims=[*sizes, *self.tiling.sizes], attrs=described(name))
-        names = labels(self.target, self.settings)
-        coords = {dim: names[dim] for dim in sizes if dim in names}
-        return result.assign_coords(space_coordinates(self.observations).coords).assign_coords(
-            coords
+        values = dask.array.block(nested if len(self.tiling.sizes) > 1 else blocks)
+        coords |= space_coordinates(self.observations).coords
+        return xr.DataArray(
+            values, coords, [*dims, *self.tiling.sizes], attrs=described(name, self.target)
         )
 
 
-def _filled(maps: Arrays, name: str, shape: tuple[int, ...]) -> Array:
-    return maps[name] if maps[name].ndim else np.full(shape, maps[name])
+def _filled(maps: Arrays, name: str, shape: tuple[int, ...], fill: np.generic) -> Array:
+    return maps[name] if name in maps else np.full(shape, fill)

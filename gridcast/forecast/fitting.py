@@ -7,18 +7,24 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gridcast.conventions import Array, exact_shares
+from gridcast.conventions import Array
 from gridcast.folds import Fold, inner_folds
 from gridcast.forecast.cases import Cases
 from gridcast.forecast.design import Design
+from gridcast.forecast.rain import (
+    RainFit,
+    RainShared,
+    fit_rain,
+    pool_rain,
+)
 from gridcast.forecast.target import Target
-from gridcast.forecast.transform import Reference, chance, expected_index
+from gridcast.forecast.transform import Reference, about_mean
 from gridcast.kernels.anomalies import apply_lines, fit_lines
 from gridcast.models.candidates import FEWEST_VALUES
 from gridcast.models.chain import Chain, States
 from gridcast.models.features import NEAR_YEARS, FeatureFit, Features, fit_features
 from gridcast.models.priors import CLEAR_TREND
-from gridcast.models.protocol import Cells, Normal
+from gridcast.models.protocol import Cells
 from gridcast.models.regression import TREND
 from gridcast.models.settings import Settings
 
@@ -32,6 +38,7 @@ class SharedFit:
     calibration: States
     test: Array
     """The years that it is to forecast."""
+    rain: RainShared | None = None
 
 
 @dataclass(frozen=True)
@@ -53,6 +60,7 @@ class CellFit:
     A year's ranks are a map of which cells turned out dry together. Columns past the number of
     years hold `NEAR_YEARS`, which no rank reaches.
     """
+    rain: RainFit | None = None
 
 
 def _own_predictors(features: Features, cases: Cases) -> Array:
@@ -69,22 +77,6 @@ def _scaling(features: Features, cases: Cases) -> tuple[Reference, Array]:
     return Reference.of(features, cases), np.concatenate(lines, axis=1)
 
 
-def _about_mean(features: Features, scores: Array) -> Array:
-    """The training years' scores as anomalies, with zero where they are missing."""
-    years, near, anomalies = features.fit.train, features.fit.near, np.zeros(scores.shape)
-    # Far years teach the links to the predictors, but not today's climate: each side of the near
-    # years loses its own mean and trend.
-    for side in (years < near[0], years > near[-1]):
-        if side.sum() >= FEWEST_VALUES:
-            lines = fit_lines(scores[:, side], years[side], FEWEST_VALUES)
-            lines[:, 2] = lines[:, 2] > 0
-            anomalies[:, side] = apply_lines(scores[:, side], years[side], lines)
-    own = scores[:, np.isin(years, near)]
-    mean = np.nansum(own, axis=1) / np.isfinite(own).sum(axis=1).clip(min=1)
-    anomalies[:, np.isin(years, near)] = np.nan_to_num(own - mean[:, None])
-    return anomalies
-
-
 def as_cells(
     features: Features,
     cases: Cases,
@@ -98,7 +90,7 @@ def as_cells(
     weight = np.ones(len(scores)) if weight is None else weight
     return Cells(
         features=features,
-        scores=_about_mean(features, scores),
+        scores=about_mean(features, scores),
         present=np.isfinite(scores),
         local=local,
         overhead=local.shape[1] - cases.recent.shape[1],
@@ -110,7 +102,7 @@ def as_cells(
     )
 
 
-def fit_shared(design: Design, fold: Fold, settings: Settings) -> SharedFit:
+def fit_shared(design: Design, fold: Fold, target: Target, settings: Settings) -> SharedFit:
     """Learn all that is pooled over cells, calibration included, from a fold's training years."""
     chain, sample = settings.chain, design.sample
 
@@ -121,8 +113,9 @@ def fit_shared(design: Design, fold: Fold, settings: Settings) -> SharedFit:
         return cells, reference, chain.fit_shared(cells)
 
     whole, _, states = pooled(fold)
+    rain = sample.rain and pool_rain(whole, states, sample.rain, target)
     if not chain.tried:
-        return SharedFit(whole.features.fit, states, chain.weigh(states), np.array(fold.test))
+        return SharedFit(whole.features.fit, states, chain.weigh(states), np.array(fold.test), rain)
     outputs, outcomes = [], []
     for inner in inner_folds(np.array(fold.train), whole.features.fit.covered):
         cells, reference, shared = pooled(inner)
@@ -130,7 +123,7 @@ def fit_shared(design: Design, fold: Fold, settings: Settings) -> SharedFit:
         outputs.append(chain.predict(cells, shared, chain.fit_cells(cells, shared), columns))
         outcomes.append(reference.outcomes(sample, columns, cells.features.periods[columns]))
     calibration = chain.calibrate(outputs, np.hstack(outcomes), design.weight)
-    return SharedFit(whole.features.fit, states, calibration, np.array(fold.test))
+    return SharedFit(whole.features.fit, states, calibration, np.array(fold.test), rain)
 
 
 def shown_chain(target: Target, settings: Settings) -> Chain:
@@ -151,9 +144,9 @@ def fit_cells(
     ranks = np.full((len(surprise), NEAR_YEARS), NEAR_YEARS, np.uint8)
     ranks[:, : len(near)] = np.nan_to_num(surprise).argsort(kind="stable").argsort()
 
-    unseen = Reference.of(features, cases.unseen) if cases.begun else reference
-    cuts = unseen.cuts(cases.unseen, target.levels, np.zeros(2, int), np.arange(2))
-    standard = Normal(np.zeros(cuts.shape[:2]), np.ones(cuts.shape[:2]))
-    normal = exact_shares(chance(cuts, target.levels, target.categories.limits, standard))
-    normal_index = expected_index(cuts, target.levels, standard)
-    return CellFit(cases.cell, cases.ladder, reference, lines, states, normal, normal_index, ranks)
+    normal = reference.normal_shares(features, cases, target.levels, target.categories.limits)
+    rain = None
+    if cases.rain and shared.rain:
+        anomalies = TREND.anomalies(cells, shared.states[TREND.name], states[TREND.name])
+        rain = fit_rain(cells, cases.rain, shared.rain, anomalies, target)
+    return CellFit(cases.cell, cases.ladder, reference, lines, states, *normal, ranks, rain)

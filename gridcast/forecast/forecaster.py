@@ -23,7 +23,7 @@ from gridcast.conventions import (
 from gridcast.errors import GridcastError
 from gridcast.folds import Scheme
 from gridcast.forecast import question
-from gridcast.forecast.engine import Engine
+from gridcast.forecast.engine import FILLS, Engine
 from gridcast.forecast.predictors import (
     Predictor,
     as_fitted,
@@ -114,12 +114,17 @@ def hindcast(
     def of_season(season: Season) -> xr.Dataset:
         by_lead = xr.concat([of_run(SeasonLead(season, lead)) for lead in leads], "lead", "all")
         common = by_lead[["scored", "weight"]].isel(lead=0)
-        observed = reduce(xr.DataArray.fillna, by_lead["observed"])
-        return by_lead.assign(common).assign(observed=observed).expand_dims(season=[season.name])
+        for name in {"observed", "rain_total", "rain_tercile"} & set(by_lead):
+            common[name] = reduce(xr.DataArray.fillna, by_lead[name])
+        return by_lead.assign(common).expand_dims(season=[season.name])
 
-    result = xr.concat(map(of_season, asked), "season", join="outer").assign_coords(lead=leads)
+    result = xr.concat(
+        map(of_season, asked), "season", join="outer", fill_value=FILLS
+    ).assign_coords(lead=leads)
     facts = {"index": engine.target.index.name, "scheme": scheme, "block": block, "gap": gap}
-    result = result.transpose("model", "season", "lead", "year", "category", ...)
+    result = result.transpose(
+        "model", "rain_model", "season", "lead", "year", ..., missing_dims="ignore"
+    )
     return _finished(result, data, engine, **facts, synthetic=data.attrs.get("synthetic", "no"))
 
 
@@ -132,6 +137,7 @@ class Forecaster:
     - The index: `index` ("spei", "spi", "edi", "spti" or an `Index`; by default SPEI where the
       observations allow it), `calibration` (by default the whole record), `distribution`, `pet`,
       `categories` and `thresholds`.
+    - The rain: `rain` (on by default) and `amounts`.
     - The region: `boundary`, `weights` (a DataArray on the cells) and `keep_doubtful_cells`.
     - The models: `models`, `method`, `candidates`, `keep`, `c`, `kernel` and `raw`.
 
@@ -196,7 +202,8 @@ class Forecaster:
 
         Pass the whole record, as for `fit`, up to the issue month; later months are ignored.
         The result has `probability` (model, category), `expected` (model), the blend's `quantiles`
-        and `below` (threshold), the `normal` chances, and `flags`. It is lazy if an input is.
+        and `below` (threshold), the `normal` chances, `flags`, and a study's maps of rain, such
+        as `rain_below`. It is lazy if an input is.
         `confirmed` adds to the months that were confirmed for the fit.
         """
         fit, issued = (
@@ -222,6 +229,7 @@ class Forecaster:
             season=self.season.name,
             year=year,
             lead=self.lead,
+            months=self.season.length,
             issue=month_label(issued),
             synthetic=self._header.attrs.get("synthetic", "no"),
         )

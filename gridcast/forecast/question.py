@@ -61,6 +61,7 @@ _TAKEN_AS_GIVEN: dict[str, Any] = {
     "boundary": Boundary | str | Path,
     "weights": xr.DataArray,
     "kernel": str,
+    "rain": bool,
 }
 """The types of the options that no reader of their own would refuse."""
 
@@ -76,6 +77,8 @@ class Options:
     pet: str | None = None
     categories: Categories = field(default_factory=Categories)
     thresholds: tuple[float, ...] = ()
+    rain: bool = True
+    amounts: tuple[float, ...] = ()
     boundary: Boundary | None = None
     weights: xr.DataArray | None = None
     keep_doubtful_cells: bool = False
@@ -91,7 +94,8 @@ class Options:
         readers: dict[str, Callable[[Any], Any]] = {
             "index": lambda one: one if isinstance(one, Index) else index_named(one),
             "boundary": lambda one: one if isinstance(one, Boundary) else load_boundary(one),
-            "thresholds": _thresholds,
+            "thresholds": _numbers,
+            "amounts": _numbers,
             "categories": lambda one: (
                 Categories.from_limits(one) if isinstance(one, Mapping) else one
             ),
@@ -117,7 +121,7 @@ class Options:
         record, totals = Record.of(observations), "season_months" in observations.attrs
         years = record.calibration(self.calibration, 0 if index.is_ready_made else FEWEST_YEARS)
         choices = self.distribution, self.pet, totals, self.categories, self.thresholds
-        return Target(index, years, *choices)
+        return Target(index, years, *choices, self.rain and index.has_rain, self.amounts)
 
     def region(self, observations: xr.Dataset) -> Region:
         like, keep = blank_map(observations), self.keep_doubtful_cells
@@ -130,11 +134,11 @@ def as_models(models: Any) -> tuple[Any, ...]:
     return tuple(models) if several else (models,)
 
 
-def _thresholds(values: Any) -> tuple[float, ...]:
+def _numbers(values: Any) -> tuple[float, ...]:
     try:
         return tuple(np.asarray(values, float).ravel().tolist())
     except (TypeError, ValueError) as error:
-        raise GridcastError(f"thresholds must be numbers, not {values!r}.") from error
+        raise GridcastError(f"thresholds and amounts must be numbers, not {values!r}.") from error
 
 
 def as_observations(

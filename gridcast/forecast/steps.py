@@ -12,7 +12,7 @@ from gridcast.folds import Fold, Scheme
 from gridcast.forecast.cases import Cases
 from gridcast.forecast.design import Design, sample_of
 from gridcast.forecast.fitting import CellFit, SharedFit, fit_cells, fit_shared
-from gridcast.forecast.predict import DIMS, Prediction, predict
+from gridcast.forecast.predict import dims_of, forecast_variables, hindcast_variables, predict
 from gridcast.forecast.predictors import Predictor
 from gridcast.forecast.storage import Fit, Pooled
 from gridcast.forecast.store import Held, Store
@@ -26,7 +26,6 @@ from gridcast.models.settings import Settings
 from gridcast.seasons import SeasonLead
 
 CELLS_PER_TILE = 256
-_BLANK = np.array(np.nan, np.float32)
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,9 +66,8 @@ class Hindcast:
     years: Array
     fold: Array
     """The number of each year's fold."""
-    probability: Array
-    expected: Array
-    observed: Array
+    maps: Arrays
+    """The `hindcast_variables`."""
     ranks: Array
     """(fold, scenario, cell)"""
     selected: Array
@@ -80,7 +78,7 @@ class Hindcast:
 class Forecast:
     """A tile's forecast of one year, and the cases and the fit that gave it."""
 
-    prediction: Prediction
+    maps: Arrays
     cases: Cases
     fit: CellFit
 
@@ -128,9 +126,9 @@ def design(
 
 def _fitted(job: Job, design: Held[Design], fold: Fold) -> Held[SharedFit]:
     def make() -> SharedFit:
-        return fit_shared(design.get(), fold, job.settings)
+        return fit_shared(design.get(), fold, job.target, job.settings)
 
-    return job.store.keep(SharedFit, make, design, fold, job.settings)
+    return job.store.keep(SharedFit, make, design, fold, job.target, job.settings)
 
 
 def fit_fold(job: Job, design: Held[Design], scheme: Scheme, number: int) -> Held[SharedFit] | None:
@@ -158,10 +156,10 @@ def fit_final(job: Job, design: Held[Design], issue: int) -> Held[Pooled]:
     fold = whole.final_fold(issue)
 
     def make() -> Pooled:
-        shared = fit_shared(whole, fold, job.settings)
+        shared = fit_shared(whole, fold, job.target, job.settings)
         return Pooled(shared, whole.sample.cell, whole.table.lat, whole.table.lon)
 
-    return job.store.keep(Pooled, make, design, fold, job.settings)
+    return job.store.keep(Pooled, make, design, fold, job.target, job.settings)
 
 
 def fit_tile(
@@ -199,23 +197,26 @@ def hindcast(job: Job, lessons: Sequence[Lesson], end: int) -> Held[Hindcast] | 
             for one, own in zip(lessons, cases, strict=True)
             for fold in one.folds
         ]
-        years, *by_year, ranks, selected = zip(*folds, strict=True)
-        probability, expected, observed = (np.concatenate(one, axis=1) for one in by_year)
+        years, found, ranks, selected = zip(*folds, strict=True)
+        maps = {
+            name: np.concatenate([one[name] for one in found], dims_of(name).index("year"))
+            for name in hindcast_variables(job.target)
+        }
         numbers = np.repeat(np.arange(len(folds)), list(map(len, years)))
-        found = (probability, expected, observed[0], np.array(ranks), np.array(selected))
-        return Hindcast(cases[0].cell, np.concatenate(years), numbers, *found)
+        by_fold = np.array(ranks), np.array(selected)
+        return Hindcast(cases[0].cell, np.concatenate(years), numbers, maps, *by_fold)
 
     fits = tuple(fold for one in lessons for fold in one.folds)
     return job.store.keep(Hindcast, make, tuple(cases), fits, job.target)
 
 
-def _one_fold(job: Job, design: Design, cases: Cases, shared: SharedFit) -> tuple[Array, ...]:
+def _one_fold(
+    job: Job, design: Design, cases: Cases, shared: SharedFit
+) -> tuple[Array, Arrays, Array, Array]:
     features = Features(design.table, shared.features)
     own = fit_cells(features, cases, shared, job.target, job.settings)
     found = predict(features, cases, (shared, own), shared.test, job.target, job.settings)
-    observed = cases.index[:, features.columns(shared.test)].T[None].astype(np.float32)
-    rows = selected_rows(own.states, len(cases.cell))
-    return shared.test, found.probability, found.expected, observed, own.ranks.T, rows.T
+    return shared.test, found, own.ranks.T, selected_rows(own.states, len(cases.cell)).T
 
 
 def forecast(job: Job, laid: Laid, design: Held[Design], fit: Fit, year: int) -> Forecast | None:
@@ -241,7 +242,7 @@ def forecast(job: Job, laid: Laid, design: Held[Design], fit: Fit, year: int) ->
             )
     features, years = Features(table, pooled.shared.features), np.array([year])
     found = predict(features, cases, (pooled.shared, own), years, job.target, job.settings)
-    return Forecast(found, cases, own)
+    return Forecast({name: found[name] for name in forecast_variables(job.target)}, cases, own)
 
 
 def _other_observations() -> GridcastError:
@@ -251,29 +252,32 @@ def _other_observations() -> GridcastError:
     )
 
 
-def hindcast_maps(held: Held[Hindcast] | None, tile: Tile, years: Array) -> Arrays:
-    """A tile's hindcast on its cells and on `years`. A tile without data gives scalars."""
-    names = ("probability", "expected", "observed")
+def hindcast_maps(
+    held: Held[Hindcast] | None, tile: Tile, years: Array, ranks: bool = False
+) -> Arrays:
+    """A tile's hindcast on its cells and on `years`; nothing for a tile without data."""
     if held is None:
-        return dict.fromkeys(names, _BLANK)
+        return {}
     found, maps = held.get(), {}
-    for name in names:
-        values = np.moveaxis(getattr(found, name), int(name != "observed"), 0)
-        whole = np.full((len(years), *values.shape[1:]), np.nan, np.float32)
-        whole[np.searchsorted(years, found.years)] = values
-        maps[name] = tile.spread(np.moveaxis(whole, 0, int(name != "observed")), found.cell)
+    extra = {"scenario_rank": found.ranks[found.fold]} if ranks else {}
+    for name, values in (found.maps | extra).items():
+        axis, fill = dims_of(name).index("year"), NEAR_YEARS if name in extra else np.nan
+        whole = np.full(
+            (*values.shape[:axis], len(years), *values.shape[axis + 1 :]), fill, values.dtype
+        )
+        whole[(slice(None),) * axis + (np.searchsorted(years, found.years),)] = values
+        maps[name] = tile.spread(whole, found.cell, fill)
     return maps
 
 
 def forecast_maps(found: Forecast | None, tile: Tile) -> Arrays:
     if found is None:
-        return dict.fromkeys(DIMS, _BLANK)
-    return {
-        name: tile.spread(
-            getattr(found.prediction, name).take(0, dims.index("year")), found.cases.cell
-        )
-        for name, dims in DIMS.items()
+        return {}
+    maps = {
+        name: tile.spread(values.take(0, dims_of(name).index("year")), found.cases.cell)
+        for name, values in found.maps.items()
     }
+    return maps | {"scenario_rank": tile.spread(found.fit.ranks.T, found.cases.cell, NEAR_YEARS)}
 
 
 def cell_maps(laid: Laid, tile: Tile) -> Arrays:

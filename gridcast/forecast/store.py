@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, fields, is_dataclass
 from functools import cache
+from types import NoneType
 from typing import Any, Generic, Protocol, TypeVar, get_args, get_origin, get_type_hints
 from urllib.parse import quote, unquote
 
@@ -70,12 +71,12 @@ def rebuild(kind: Any, arrays: Arrays) -> Any:
         key, _, rest = name.partition(".")
         parts.setdefault(key, {})[rest] = values
     origin, inner = get_origin(kind), get_args(kind)
+    if NoneType in inner:
+        return rebuild(inner[0], arrays) if arrays else None
     if origin is dict:
         return {unquote(key): rebuild(inner[1], part) for key, part in parts.items()}
     if origin is tuple:
         return tuple(rebuild(inner[0], parts[str(number)]) for number in range(len(parts)))
-    if not is_dataclass(kind):
-        return None
     hints = _hints(kind)
     return kind(**{name: rebuild(hint, parts.get(name, {})) for name, hint in hints.items()})  # type: ignore[operator]
 

@@ -1,27 +1,37 @@
 """What is forecast, and the cases that observations give for it."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
-from gridcast.conventions import FEWEST_YEARS, Array, Categories, by_cell, month_numbers, space_dims
+from gridcast.conventions import (
+    FEWEST_YEARS,
+    TERCILES,
+    Array,
+    Categories,
+    by_cell,
+    month_numbers,
+    space_dims,
+)
 from gridcast.errors import GridcastError
 from gridcast.forecast.cases import RECENT_WINDOWS, Cases
 from gridcast.forecast.predictors import coordinate_by_point, window_sums
 from gridcast.indices import fitting
-from gridcast.indices.definitions import Index, amount_of
+from gridcast.indices.definitions import INDICES, Index, amount_of
 from gridcast.indices.doubts import doubts, flagged_series
 from gridcast.indices.flags import FLAG_DTYPE, Flag
 from gridcast.indices.inputs import gather_dataset
 from gridcast.indices.record import Record
 from gridcast.indices.standardiser import Standardiser
 from gridcast.seasons import Season, SeasonLead
+from gridcast.verification.deterministic import ratio
 
 LARGEST_THRESHOLD = 3.0
+_RAIN = INDICES["spi"]
 
 
 def season_years(observations: xr.Dataset, season: Season, ahead: int = 0) -> Array:
@@ -43,6 +53,10 @@ class Target:
     """Whether the observations hold one total a year, stamped on its season's last month."""
     categories: Categories = field(default_factory=Categories)
     thresholds: tuple[float, ...] = ()
+    rain: bool = False
+    """Whether the season's rain is forecast beside the index."""
+    amounts: tuple[float, ...] = ()
+    """Totals of rain, in mm, whose chances are wanted."""
 
     def __post_init__(self) -> None:
         if max(map(abs, (*self.thresholds, *self.categories.limits))) > LARGEST_THRESHOLD:
@@ -50,7 +64,21 @@ class Target:
                 f"Thresholds and category limits must lie within ±{LARGEST_THRESHOLD:g}, "
                 "since no record defines the index beyond that."
             )
+        if self.amounts and not (self.rain and all(0 < one < np.inf for one in self.amounts)):
+            raise GridcastError(
+                "amounts are totals of rain above 0 mm, and need the forecast of rain to be on."
+            )
         _ = self.is_normal
+
+    @property
+    def is_rain(self) -> bool:
+        """Whether the index is the rain's own normal score."""
+        return self.index == _RAIN
+
+    @cached_property
+    def of_rain(self) -> "Target":
+        distribution = self.distribution if self.is_rain else None
+        return Target(_RAIN, self.calibration, distribution, None, self.seasonal_totals, TERCILES)
 
     @property
     def is_normal(self) -> bool:
@@ -99,8 +127,7 @@ class Indexed:
     @cached_property
     def rain(self) -> Array | None:
         """(cell, time), if the index has rain in it."""
-        has_rain = "precipitation" in self.target.index.inputs
-        return by_cell(self._inputs["precipitation"]) if has_rain else None
+        return by_cell(self._inputs["precipitation"]) if self.target.index.has_rain else None
 
     def sums(self, values: Array, ends: Array, weights: Array) -> Array:
         """Totals (cell, end) of monthly values (cell, time)."""
@@ -148,16 +175,36 @@ class Indexed:
 
     def cases(self, run: SeasonLead, years: Array, cells: Array) -> Cases:
         """The seasons of `years`. `cells` numbers the observations' cells. Empty ones go."""
+        cases = self._cases(run, years, cells)
+        if self.target.rain:
+            own = self._of_rain
+            totals = own._calibration_totals(
+                own._amounts, run.season, np.ones(own.target.scale(run.season))
+            )
+            rain = _with_terciles(own._cases(run, years, cells), totals, own.target.levels)
+            cases = replace(cases, needed=self._rain_needed(run, cases), rain=rain)
+        return cases.take(np.flatnonzero(np.isfinite(self._amounts).any(axis=1)))
+
+    @cached_property
+    def _of_rain(self) -> "Indexed":
+        return Indexed(
+            xr.Dataset({"precipitation": self._inputs["precipitation"]}), self.target.of_rain
+        )
+
+    def _cases(self, run: SeasonLead, years: Array, cells: Array) -> Cases:
         (season, lead), target = run, self.target
         scale, issues = target.scale(season), season.issue(years, lead)
         weights, seen = target.index.weights(scale), max(scale - lead, 0)
         index, flag = self.seasonal(season, years)
-        cases = Cases(
+        return Cases(
             years=years,
             known=self.sums(self._amounts, issues, weights[:seen]),
             remainder=self.sums(self._amounts, season.end(years), weights[seen:]),
             index=index,
             recent=np.stack(list(self._recent(issues)), axis=1),
+            current=self.sums(self.at_scale(scale).values, issues, np.ones(1)).astype(np.float32),
+            needed=np.zeros(index.shape, np.float32),
+            usual=self._usual(self._amounts, season, weights),
             ladder=self._ladder(self.at_scale(scale).fit, season),
             flag=flag,
             cell=cells,
@@ -166,8 +213,33 @@ class Indexed:
             nonnegative=target.index.never_negative,
             normal=target.is_normal,
             begun=seen > 0,
+            months=season.length,
         )
-        return cases.take(np.flatnonzero(np.isfinite(self._amounts).any(axis=1)))
+
+    def _calibration_totals(self, values: Array, season: Season, weights: Array) -> Array:
+        """The total (cell, calibration year) of the season's last months."""
+        first, last = self.target.calibration
+        return self.sums(values, season.end(np.arange(first, last + 1)), weights)
+
+    def _usual(self, values: Array, season: Season, weights: Array) -> Array:
+        totals = self._calibration_totals(values, season, weights)
+        return ratio(np.nansum(totals, axis=1), np.isfinite(totals).sum(axis=1))
+
+    def _rain_needed(self, run: SeasonLead, cases: Cases) -> Array:
+        """Rain that falls in the usual months, with evaporation and temperature as usual."""
+        assert self.rain is not None
+        target, season = self.target, run.season
+        scale = target.scale(season)
+        weights = target.index.weights(scale)[max(scale - run.lead, 0) :]
+        from_rain = self.rain if "pet" in target.index.inputs else self._amounts
+        others = self._usual(self._amounts - from_rain, season, weights)
+        # How many mm it takes to add one to the total.
+        rate = ratio(
+            self._usual(self.rain, season, weights**0), self._usual(from_rain, season, weights)
+        )
+        limit = cases.ladder[:, np.searchsorted(target.levels, target.categories.limits[0])]
+        short = (limit - others)[:, None] - cases.known
+        return (short * np.nan_to_num(rate, nan=1 / weights.mean())[:, None]).clip(min=0)
 
     @np.errstate(all="ignore")
     def _ladder(self, fit: Array | None, season: Season) -> Array:
@@ -187,3 +259,27 @@ class Indexed:
                 totals = self.sums(source, issues, np.ones(window))
                 # The cube root of rain is close to normal.
                 yield (np.cbrt(totals) if source is self.rain else totals).astype(np.float32)
+
+
+@np.errstate(all="ignore")
+def _with_terciles(rain: Cases, totals: Array, levels: Array) -> Cases:
+    """The rain's cases, with the fitted totals bent to meet the calibration years' own terciles.
+
+    Exactly a third of those years is then in each. The bend dies out by one standard deviation.
+    """
+    ordered, count = np.sort(totals, axis=1), np.isfinite(totals).sum(axis=1, keepdims=True)
+    place = (count - 1).clip(min=0) * np.array([1, 2]) / 3
+    below, above = (
+        np.take_along_axis(ordered, f(place).astype(int), 1) for f in (np.floor, np.ceil)
+    )
+    terciles, (low, high) = (
+        below + place % 1 * (above - below),
+        np.searchsorted(levels, TERCILES.limits[::-1]),
+    )
+    nodes, ladder = [-1, levels[low], levels[high], 1], rain.ladder.clip(min=0)
+    reach = np.array([np.interp(levels, nodes, peak) for peak in np.eye(4)[1:3]])
+    ladder = (ladder + (terciles - ladder[:, [low, high]]) @ reach).clip(min=0)
+    ladder[:, [low, high]] = terciles + 0 * ladder[:, :1]
+    ladder[:, :high] = np.minimum.accumulate(ladder[:, high::-1], axis=1)[:, :0:-1]
+    ladder = np.where(np.isneginf(rain.ladder), -np.inf, np.maximum.accumulate(ladder, axis=1))
+    return replace(rain, ladder=ladder, recent=rain.recent[:, :0])

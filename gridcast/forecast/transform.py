@@ -12,8 +12,9 @@ import numpy as np
 from numpy.polynomial.polynomial import polyval
 from scipy.special import erf, ndtr, ndtri
 
-from gridcast.conventions import Array
+from gridcast.conventions import Array, exact_shares
 from gridcast.forecast.cases import Cases
+from gridcast.kernels.anomalies import apply_lines, fit_lines
 from gridcast.kernels.standardise import index_at
 from gridcast.models.candidates import FEWEST_VALUES
 from gridcast.models.features import Features
@@ -66,6 +67,14 @@ def _scores(totals: Array, climate: Array, zero_part: float) -> Array:
 def normal_scores(totals: Array, climate: Array) -> Array:
     """The score of each total (cell, ...). A zero takes the middle of its share."""
     return _scores(totals, climate, 0.5)
+
+
+def totals_at(scores: Array, climate: Array) -> Array:
+    """The totals (cell, case) that have these scores."""
+    location, scale, shape, zeros = climate.T[..., None]
+    wet = (ndtr(scores) - zeros) / (1 - zeros).clip(1e-9)
+    totals = location - scale * np.expm1(-shape * ndtri(wet.clip(1e-9, 1 - 1e-9))) / shape
+    return np.where(wet <= 0, 0, totals)
 
 
 def needed_scores(needed: Array, climate: Array, nonnegative: bool) -> Array:
@@ -124,8 +133,62 @@ class Reference:
             scores = np.where(unfitted, np.nan, np.where(np.isneginf(needed), -CERTAIN, reached))
         else:
             scores = needed_scores(needed, self.climate, cases.nonnegative)
+        return self._departures(scores, periods)
+
+    def _departures(self, scores: Array, periods: Array) -> Array:
         departures = (scores - self.level[:, periods, None]) / self.spread[:, periods, None]
         return np.where(scores == -CERTAIN, scores, departures)
+
+    def normal_shares(
+        self, features: Features, cases: Cases, levels: Array, limits: Sequence[float]
+    ) -> tuple[Array, Array]:
+        """The shares (cell, period, category) and mean index when no month of a season is known."""
+        unseen = Reference.of(features, cases.unseen) if cases.begun else self
+        cuts = unseen.cuts(cases.unseen, levels, np.zeros(2, int), np.arange(2))
+        standard = Normal(np.zeros(cuts.shape[:2]), np.ones(cuts.shape[:2]))
+        shares = exact_shares(chance(cuts, levels, limits, standard))
+        return shares, expected_index(cuts, levels, standard)
+
+    def cut_at(
+        self, rain: Cases, levels: Array, totals: Array, columns: Array, periods: Array
+    ) -> Array:
+        """The departures (cell, column) at or below which a season's rain is at most `totals`."""
+        needed = (totals - rain.known[:, columns])[..., None]
+        if not rain.standard:
+            return self._departures(needed_scores(needed, self.climate, True), periods)[..., 0]
+        ladder = rain.ladder.clip(min=0)[:, None]
+        step = ((ladder <= needed).sum(axis=-1, keepdims=True) - 1).clip(0, len(levels) - 2)
+        low, high = (np.take_along_axis(ladder, step + up, axis=-1) for up in (0, 1))
+        scores = levels[step] + (needed - low) / (high - low).clip(1e-9) * np.diff(levels)[step]
+        return self._departures(scores.clip(-_FARTHEST, _FARTHEST), periods)[..., 0]
+
+    def total_at(
+        self, rain: Cases, levels: Array, departures: Array, columns: Array, periods: Array
+    ) -> Array:
+        """The whole season's rain (cell, column) at these departures."""
+        scores = self.level[:, periods] + self.spread[:, periods] * departures
+        if not rain.standard:
+            return rain.known[:, columns] + totals_at(scores, self.climate).clip(min=0)
+        place = np.interp(np.nan_to_num(scores), levels, np.arange(len(levels)))
+        step, ladder = place.astype(int).clip(max=len(levels) - 2), rain.ladder.clip(min=0)
+        low, high = (np.take_along_axis(ladder, step + up, axis=1) for up in (0, 1))
+        return low + (place - step) * (high - low) + 0 * scores
+
+
+def about_mean(features: Features, scores: Array) -> Array:
+    """The training years' scores as anomalies, with zero where they are missing."""
+    years, near, anomalies = features.fit.train, features.fit.near, np.zeros(scores.shape)
+    # Far years teach the links to the predictors, but not today's climate: each side of the near
+    # years loses its own mean and trend.
+    for side in (years < near[0], years > near[-1]):
+        if side.sum() >= FEWEST_VALUES:
+            lines = fit_lines(scores[:, side], years[side], FEWEST_VALUES)
+            lines[:, 2] = lines[:, 2] > 0
+            anomalies[:, side] = apply_lines(scores[:, side], years[side], lines)
+    own = scores[:, np.isin(years, near)]
+    mean = np.nansum(own, axis=1) / np.isfinite(own).sum(axis=1).clip(min=1)
+    anomalies[:, np.isin(years, near)] = np.nan_to_num(own - mean[:, None])
+    return anomalies
 
 
 def chance(cuts: Array, levels: Array, limits: Sequence[float], forecast: Normal) -> Array:

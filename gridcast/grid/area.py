@@ -9,7 +9,7 @@ from scipy import sparse
 
 from gridcast.conventions import Array, Arrays, Categories, exact_shares, or_worse, space_dims
 from gridcast.errors import GridcastError
-from gridcast.grid.shapes import Boundary, Zones, default_zones, load_boundary, load_zones
+from gridcast.grid.shapes import Boundary, Zones, read_region
 from gridcast.grid.zones import zone_weights
 
 _MEANINGS = {
@@ -40,11 +40,8 @@ def affected_area(
     the zone's cells, by area, that have none; without a boundary that includes any sea on the grid.
     """
     data = index_or_probability
-    if isinstance(boundary, str | Path):
-        boundary = load_boundary(boundary)
-    if isinstance(zones, str | Path):
-        zones = load_zones(zones, name_field)
-    weights = zone_weights(data, boundary, zones or default_zones(boundary), density)
+    boundary, zones = read_region(boundary, zones, name_field)
+    weights = zone_weights(data, boundary, zones, density)
 
     if "category" in data.dims:
         if "category" not in data.coords:

@@ -113,6 +113,17 @@ def load_zones(
     return Zones(list(parts), merged, path.name, grouped)
 
 
+def read_region(
+    boundary: Boundary | str | Path | None, zones: Zones | str | Path | None, name_field: str | None
+) -> tuple[Boundary | None, Zones | None]:
+    """A caller's boundary and zones, each given as such or by its name or file."""
+    if boundary is not None and not isinstance(boundary, Boundary):
+        boundary = load_boundary(boundary)
+    if zones is not None and not isinstance(zones, Zones):
+        zones = load_zones(zones, name_field)
+    return boundary, zones or default_zones(boundary)
+
+
 def default_zones(boundary: Boundary | None) -> Zones | None:
     """The provinces of the bundled Pakistan; no other boundary comes with zones."""
     if boundary is None or (boundary.name, boundary.source) != ("Pakistan", NATURAL_EARTH):

@@ -1,6 +1,7 @@
 """How much of each cell lies in each zone."""
 
 import logging
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -105,8 +106,8 @@ def cell_mask(like: xr.DataArray, path: str | Path) -> xr.DataArray:
         for boundary in (load_boundary(path), None)
     )
     coords = {name: like[name] for name in like.coords if set(like[name].dims) <= set(dims)}
-    cover = np.divide(inside, whole, out=np.zeros_like(whole), where=whole > 0)
-    return xr.DataArray(cover.clip(0, 1), coords, dims, name="cover")
+    share = np.divide(inside, whole, out=np.zeros_like(whole), where=whole > 0)
+    return xr.DataArray(share.clip(0, 1), coords, dims, name="cover")
 
 
 def _grid_weights(
@@ -114,12 +115,12 @@ def _grid_weights(
 ) -> ZoneWeights:
     lat, lon = grid_axes(like)
     if boundary:
-        rows = [_cover(boundary.geometry, lat, lon)]
+        rows = [cover(boundary.geometry, lat, lon)]
     else:
         areas = np.empty((lat.order.size, lon.order.size))
-        areas[np.ix_(lat.order, lon.order)] = _cell_areas(lat.edges, lon.edges)
+        areas[np.ix_(lat.order, lon.order)] = cell_areas(lat.edges, lon.edges)
         rows = [(np.arange(areas.size), areas.ravel())]
-    rows += [_cover(geometry, lat, lon) for geometry in (zones.geometries if zones else [])]
+    rows += [cover(geometry, lat, lon) for geometry in (zones.geometries if zones else [])]
     cells, overlaps = (np.concatenate(column) for column in zip(*rows, strict=True))
     zone = np.repeat(np.arange(len(rows)), [len(found) for found, _ in rows])
     shape = (len(rows), lat.order.size * lon.order.size)
@@ -160,12 +161,14 @@ def _holders(like: xr.DataArray, geometries: list[Geometry]) -> sparse.csr_array
     return sparse.csr_array((np.ones(place.size), (shape, place)), (len(geometries), lat.size))
 
 
-def _cell_areas(lat_edges: Array, lon_edges: Array) -> Array:
+def cell_areas(lat_edges: Array, lon_edges: Array) -> Array:
     heights = np.diff(np.sin(np.radians(lat_edges)))
     return EARTH_RADIUS_KM**2 * np.outer(heights, np.radians(np.diff(lon_edges)))
 
 
-def _cover(geometry: Geometry, lat: Axis, lon: Axis) -> tuple[Array, Array]:
+def cover(
+    geometry: Geometry, lat: Axis, lon: Axis, turns: Iterable[int] = range(-720, 721, 360)
+) -> tuple[Array, Array]:
     """The cells that a shape touches, and its km2 in each."""
     west, south, east, north = geometry.bounds
     sides = _sides(geometry)
@@ -176,12 +179,12 @@ def _cover(geometry: Geometry, lat: Axis, lon: Axis) -> tuple[Array, Array]:
 
     cells, overlaps = [np.empty(0, int)], [np.empty(0)]
     bottom, top = window(lat.edges, south, north)
-    for turn in range(-720, 721, 360):
+    for turn in turns:
         left, right = window(lon.edges + turn, west, east)
         if top > bottom and right > left:
             edges = lat.edges[bottom : top + 1], lon.edges[left : right + 1] + turn
             overlap = _overlap(sides, *edges)
-            row, column = np.nonzero(overlap > 1e-11 * _cell_areas(*edges))  # above rounding
+            row, column = np.nonzero(overlap > 1e-11 * cell_areas(*edges))  # above rounding
             cells.append(lat.order[bottom + row] * lon.order.size + lon.order[left + column])
             overlaps.append(overlap[row, column])
     return np.concatenate(cells), np.concatenate(overlaps)

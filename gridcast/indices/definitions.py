@@ -88,6 +88,10 @@ class Index:
             )
 
     @property
+    def has_rain(self) -> bool:
+        return "precipitation" in self.inputs
+
+    @property
     def is_ready_made(self) -> bool:
         return self.distribution is None
 
@@ -171,10 +175,9 @@ def amount_of(
     if (temperature := mean_temperature(inputs)) is not None:
         found["temperature"] = temperature
     if absent := [name for name in index.inputs if name not in (*found, "pet")]:
-        either = ", or tmin and tmax" * (absent[0] == "temperature")
-        raise GridcastError(
-            f"{index.name.upper()} needs a variable named '{absent[0]}'{either}. Supply it."
-        )
+        either = {"temperature": "temperature, or tmin and tmax"}
+        wanted = either.get(absent[0], f"a variable named '{absent[0]}'")
+        raise GridcastError(f"{index.name.upper()} needs {wanted}. Supply it.")
     if "pet" in index.inputs:
         method = choose_pet_method(inputs, pet_method)
         if method != "thornthwaite" or temperature is None:

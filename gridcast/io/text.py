@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -25,11 +25,12 @@ def _replace_in_text(table: pd.DataFrame, pattern: str, replacement: str) -> pd.
     return table
 
 
-def write_table(table: pd.DataFrame, path: Path) -> None:
-    """Write a CSV file atomically, with no cell that a spreadsheet would run as a formula."""
-    with atomic(path) as partial:
-        guarded = _replace_in_text(table, f"^(?={_FORMULA})", "'")
-        guarded.to_csv(partial, index=False, float_format="%.6g")
+def write_table(table: pd.DataFrame | Iterable[pd.DataFrame], path: Path) -> None:
+    """Write a CSV file, whole or from pieces, with no cell that a spreadsheet would run."""
+    with atomic(path) as partial, partial.open("w", encoding="utf-8", newline="") as file:
+        for piece in [table] if isinstance(table, pd.DataFrame) else table:
+            guarded = _replace_in_text(piece, f"^(?={_FORMULA})", "'")
+            guarded.to_csv(file, index=False, header=not file.tell(), float_format="%.6g")
 
 
 def read_result_table(
@@ -37,6 +38,7 @@ def read_result_table(
 ) -> pd.DataFrame:
     """Read back what `write_table` wrote. `keep` cuts it down piece by piece, to save memory."""
     names = dict.fromkeys(("zone", "season", "series", "category", "predictor", "layer"), str)
+    names["years_fired"] = str
     options: dict[str, Any] = {"dtype": names, "keep_default_na": False, "na_values": [""]}
     guard = f"^'(?={_FORMULA})"
     if keep is None:

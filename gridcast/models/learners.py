@@ -240,9 +240,11 @@ class EstimatorLearner:
     def _decided(self, inputs: Array, y: Array, queries: Array) -> Array:
         from sklearn.base import clone, is_regressor  # slow to import
 
-        model = clone(self.estimator).fit(inputs, y)
+        model = clone(self.estimator)
         if is_regressor(model):
-            return np.ravel(model.predict(queries))
+            y = 2 * y - 1 if np.isin(y, (0, 1)).all() else y  # classes lie either side of zero
+            return np.ravel(model.fit(inputs, y).predict(queries))
+        model.fit(inputs, y)
         if hasattr(model, "predict_proba"):
             return 2 * model.predict_proba(queries)[:, 1] - 1
         if hasattr(model, "decision_function"):

@@ -78,7 +78,7 @@ class Predictors:
         """Each predictor as the forecasts of this issue month read it, and so their hindcasts."""
         found, raised = {}, {}
         coming = [(season, season.upcoming(issue)[1]) for season in seasons]
-        runs = [*coming, *((season, lead) for season in seasons for lead in leads)]
+        runs = [*coming, *((season, lead) for season in seasons for lead in season.leads(leads))]
         for name in filter(self.records.__contains__, self.study.predictors):
             record = self.records[name]
             with self._unless_unavailable(record, f"cannot serve {month_in_words(issue)}'s issue"):

@@ -7,9 +7,9 @@ from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import AfterValidator, BeforeValidator, Field, PrivateAttr, model_validator
 
-from gridcast.conventions import Categories
+from gridcast.conventions import Categories, month_label
 from gridcast.errors import GridcastError
-from gridcast.seasons import DEFAULT_SEASONS, LONGEST_LEAD
+from gridcast.seasons import DEFAULT_SEASONS, LONGEST_LEAD, LONGEST_WINDOW, Season
 from gridcast.study.tables import Table
 from gridcast.study.values import (
     Box,
@@ -186,9 +186,58 @@ class Index(Section):
 
 
 class SeasonMonths(Table):
-    first: Month
-    last: Month
+    first: Month | None = None
+    last: Month | None = None
+    months: Annotated[Count, Field(le=LONGEST_WINDOW)] | None = None
+    ahead: Annotated[Count, Field(le=LONGEST_LEAD)] | None = None
     mask: File | None = None
+
+    @model_validator(mode="after")
+    def _one_way(self) -> Self:
+        given = self.model_fields_set - {"mask"}
+        if given not in ({"first", "last"}, {"months", "ahead"}, {"months", "last"}):
+            raise GridcastError(
+                'Give first and last, as in { first = "nov", last = "apr" }; or months and last; '
+                "or, for a rolling outlook, { months = 3, ahead = 3 }."
+            )
+        return self
+
+    def season(self, name: str, issue: int) -> Season:
+        if self.months and self.ahead:
+            return Season.rolling(name, self.months, self.ahead, month_label(issue))
+        assert self.last
+        if self.first:
+            return Season(name, self.first, self.last)
+        return Season.ending(name, self.last, self.months or 1)
+
+
+class Triggers(Section):
+    category: Text | None = None
+    share: Annotated[Number, Field(gt=0, le=100)] = 50
+    one_year_in: Annotated[Number, Field(gt=1, le=20)] = 5
+    cost_loss: Annotated[Number, Field(gt=0, le=0.99)] = 0.2
+    threshold: Annotated[Number, Field(gt=0, le=100)] | None = None
+
+    @model_validator(mode="after")
+    def _one_threshold(self) -> Self:
+        if {"threshold", "one_year_in"} <= self.model_fields_set:
+            raise GridcastError("threshold takes the place of one_year_in. Keep one of them.")
+        return self
+
+
+class Layer(Table):
+    shorthand = "path"
+
+    path: File | None = None
+    source: Lower | None = None
+    variable: str | None = None
+    units: str | None = None
+
+    @model_validator(mode="after")
+    def _located(self) -> Self:
+        if bool(self.path) == bool(self.source):
+            raise GridcastError('Give either a path or a source, such as source = "worldpop".')
+        return self
 
 
 class Selection(Section):
@@ -210,6 +259,8 @@ class Forecast(Section):
     raw: bool = False
     skip_unavailable: bool = False
     thresholds: Listed[IndexLevel] = ()
+    rain: bool = True
+    amounts: Listed[Annotated[Number, Field(gt=0, le=30_000)]] = ()
     kernel: Annotated[Kernel, one_of(get_args(Kernel))] = "rbf"
 
 
@@ -284,6 +335,8 @@ class Study(Section):
     selection: Selection = Selection()
     forecast: Forecast = Forecast()
     hindcast: Hindcast = Hindcast()
+    triggers: Triggers = Triggers()
+    exposure: Annotated[dict[str, Layer], AfterValidator(_distinct_names)] = Field({})
     bulletin: Bulletin = Bulletin()
     cluster: Cluster | None = None
 

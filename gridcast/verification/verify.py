@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from gridcast.conventions import Categories, space_dims
+from gridcast.conventions import TERCILES, Categories, space_dims
 from gridcast.errors import GridcastError
 from gridcast.verification import probabilistic, uncertainty
 from gridcast.verification.deterministic import (
@@ -74,6 +74,7 @@ def verify(
     hindcast: xr.Dataset,
     weights: xr.DataArray | None = None,
     *,
+    rain: bool = False,
     warn_at: Rule | None = None,
     scheduler: str | None = None,
 ) -> xr.Dataset:
@@ -82,7 +83,7 @@ def verify(
     `hindcast` holds `probability` (model, season, lead, year, category, <space>) and the `observed`
     index, and may hold `expected`, `scored` and `weight`. Model, season, lead and space may be
     absent. It is read once, a chunk at a time, and the result is in memory. `scheduler`
-    replaces dask's current one.
+    replaces dask's current one. With `rain`, or given rain_hindcast.nc, it scores the terciles.
 
     `weights` replace the hindcast's own; without either, cells count by the cosine of latitude.
 
@@ -91,6 +92,8 @@ def verify(
     or worse, reaches `warn_at`: by default where the odds of drought are twice the usual, which is
     27% for the standard categories. Pass "likeliest" for the likeliest category.
     """
+    if rain or "tercile" in hindcast.get("probability", hindcast).dims:
+        hindcast = _of_terciles(hindcast)
     categories = Categories.from_attrs(hindcast.attrs)
     data = _arranged(hindcast, weights, categories)
     if warn_at is None:
@@ -158,6 +161,22 @@ def skill_table(skill: xr.Dataset) -> pd.DataFrame:
     pooled = skill["pooled"].transpose(*_RUN, "score", "estimate").values.reshape(len(table), -1)
     table = table.join(pd.DataFrame(pooled, columns=names))
     return table[table["years"] > 0].reset_index(drop=True)
+
+
+def _of_terciles(hindcast: xr.Dataset) -> xr.Dataset:
+    """The terciles of rain as a hindcast whose categories run from above normal to below."""
+    if "baseline_probability" in hindcast:
+        blend = hindcast["probability"].expand_dims(baseline=["blend"])
+        by_model = xr.concat([hindcast["baseline_probability"], blend], "baseline")
+        probability, tercile = by_model.rename(baseline="model"), hindcast["observed_tercile"]
+    elif "rain_tercile" in hindcast:
+        probability = hindcast["rain_probability"].rename(rain_model="model")
+        tercile = hindcast["rain_tercile"]
+    else:
+        raise GridcastError("The hindcast has no terciles of rain. Make it with `rain` on.")
+    variables = {"probability": probability.rename(tercile="category"), "observed": tercile - 1}
+    variables |= {name: hindcast[name] for name in ("scored", "weight") if name in hindcast}
+    return xr.Dataset(variables, attrs=hindcast.attrs | TERCILES.attrs)
 
 
 def _arranged(

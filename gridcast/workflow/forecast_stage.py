@@ -5,19 +5,22 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import xarray as xr
 from pyproj import CRS
 
 from gridcast.conventions import NORMAL, Array, Arrays, normal_attrs, or_worse, variable_name
-from gridcast.decisions.areas import ZoneSums, forecast_sums
-from gridcast.forecast.engine import Engine
+from gridcast.decisions.areas import exposure_table
+from gridcast.decisions.chances import Draws, all_zones
+from gridcast.decisions.triggers import stored_triggers
+from gridcast.forecast.engine import FILLS, Engine
 from gridcast.forecast.explain import explain, row_totals
-from gridcast.forecast.predict import DIMS, QUANTILES, described
+from gridcast.forecast.predict import QUANTILES, described, dims_of
+from gridcast.forecast.rain import rain_attrs
 from gridcast.forecast.steps import Forecast, Laid
 from gridcast.forecast.storage import Fit, open_fits, read_fit
-from gridcast.grid.region import Region
-from gridcast.grid.tiles import Tile, task
+from gridcast.grid.area import area_sums
+from gridcast.grid.tiles import task
+from gridcast.io.cpt_writer import write_cpt
 from gridcast.io.results import disk_errors, prepared, write_netcdf
 from gridcast.io.text import file_stem, write_table
 from gridcast.models.chain import HEADLINE
@@ -26,8 +29,9 @@ from gridcast.models.features import Features
 from gridcast.results import File
 from gridcast.seasons import Season, SeasonLead
 from gridcast.study.schema import at
+from gridcast.verification.deterministic import ratio
 from gridcast.workflow.folder import Folder, part_of
-from gridcast.workflow.hindcast_stage import SELECTED
+from gridcast.workflow.hindcast_stage import RECORD
 from gridcast.workflow.index_stage import area_table
 from gridcast.workflow.job import Job
 from gridcast.workflow.parallel import compute_each
@@ -40,95 +44,113 @@ def forecast_name(season: Season, year: int) -> str:
 
 def write_forecasts(job: Job, engine: Engine, folder: Folder, out: Path) -> None:
     tree, groups = open_fits(folder.path / File.MODEL)
+    areas, exposed, chances = [], [], {}
     with tree, at(job.study, "forecast"):
-        fits = {run: read_fit(groups[run], job.settings.models) for run in job.forecasts}
-        tables = [_write_forecast(job, engine, folder, fit, out) for fit in fits.values()]
-    write_table(pd.concat(tables), out / part_of("forecast"))
+        for run, year in job.forecasts.items():
+            fit = read_fit(groups[run], job.settings.models)
+            found = _forecast(job, engine, fit)
+            _write_maps(job, engine, folder, fit, found, out)
+            weights, categories = job.region.weights(run.season.name), job.target.categories
+            ranks, case = found.maps["scenario_rank"], np.zeros(1, int)
+            draws = Draws.of(found.maps, ranks, case, found.scored, categories)
+            outlook = all_zones(draws, weights, job.rule.share)
+            table = area_table(job, folder, run.season, np.array([year]))
+            reached = np.where(found.scored, or_worse(found.maps["probability"], axis=2), np.nan)
+            labels = {"lead": run.lead, "kind": "forecast"}
+            areas.append(table.others(*area_sums(reached, weights), job.settings.outputs, **labels))
+            areas += table.headline(outlook, job.rule.share, **labels)
+            chances[run.season.name, run.lead] = outlook.chance[:, 0, job.event]
+            if job.layers:
+                exposed.append(
+                    exposure_table(draws, job.layers, categories, season=run.season.name, year=year)
+                )
+    write_table(areas, out / part_of("forecast"))
+    write_table(stored_triggers(folder.path, job.scheme, job.rule, chances), out / File.TRIGGERS)
+    if exposed:
+        write_table(exposed, out / File.EXPOSURE)
 
 
 @dataclass(frozen=True)
-class _Summed:
-    """A tile's forecast of its cells, its sums in the zones `rows`, and its part of the drivers."""
+class _Found:
+    """A forecast of some cells, and their part of its drivers."""
 
     cell: Array
+    scored: Array
     maps: Arrays
-    rows: Array
-    sums: Arrays
+    """The forecast's variables, with their axis of one year."""
     index: Array
     """(2, year): the weighted total of the index that came about, and of the weights."""
-    importance: tuple[Array, Array]
+    importance: Array
 
 
-def _summed(
-    found: Forecast | None, laid: Laid, tile: Tile, region: Region, season: str
-) -> _Summed | None:
+def _of_tile(found: Forecast | None, laid: Laid) -> _Found | None:
     if found is None:
         return None
-    cases, prediction = found.cases, found.prediction
+    cases = found.cases
     scored, weight = (one[np.isin(laid.cell, cases.cell)] for one in (laid.scored, laid.weight))
-    weights = region.weights(season)[:, np.searchsorted(tile.cells, cases.cell)]
     rows, shares = importance(found.fit.states, len(scored))
-    return _Summed(
+    return _Found(
         cases.cell,
-        {
-            name: getattr(prediction, name).take(0, dims.index("year"))
-            for name, dims in DIMS.items()
-        },
-        region.rows,
-        forecast_sums(
-            np.where(scored, prediction.probability, np.nan), [found.fit.ranks.T], weights
-        ),
+        scored,
+        found.maps | {"scenario_rank": found.fit.ranks.T[None]},
         weight * scored @ np.array([np.nan_to_num(cases.index), np.isfinite(cases.index)]),
-        (rows[scored], shares[scored]),
+        row_totals(rows[scored], np.zeros(0), shares[scored]),
     )
 
 
-def _write_forecast(job: Job, engine: Engine, folder: Folder, fit: Fit, out: Path) -> pd.DataFrame:
-    """Write one season's maps and drivers, and return its rows of area.csv."""
-    (season, lead), year = fit.run, job.forecasts[fit.run]
-    tasks = [
-        task(_summed, found, laid, tile, job.region.within(tile.cells), season.name)
-        for found, laid, tile in zip(
-            engine.forecast(fit, year), engine.cases[fit.run], engine.tiles, strict=True
-        )
-    ]
-    found: Arrays = {}
-    zones, index, weights = ZoneSums(len(job.region.zones)), np.zeros(()), np.zeros(0)
-    for part in filter(None, compute_each(tasks, "Forecasting")):
+def _forecast(job: Job, engine: Engine, fit: Fit) -> _Found:
+    """The tiles' forecasts, joined on the flattened grid."""
+    tiles = zip(engine.forecast(fit, job.forecasts[fit.run]), engine.cases[fit.run], strict=True)
+    maps: Arrays = {}
+    scored, index, weights = np.zeros(job.like.size, bool), np.zeros(()), np.zeros(0)
+    for part in filter(
+        None, compute_each([task(_of_tile, *pair) for pair in tiles], "Forecasting")
+    ):
         for name, values in part.maps.items():
-            if name not in found:
-                found[name] = np.full((*values.shape[:-1], job.like.size), np.nan, np.float32)
-            found[name][..., part.cell] = values
-        zones.add(part.rows, part.sums)
-        index, weights = (
-            index + part.index,
-            row_totals(part.importance[0], weights, part.importance[1]),
-        )
+            if name not in maps:
+                maps[name] = np.full(
+                    (*values.shape[:-1], len(scored)), FILLS.get(name, np.nan), values.dtype
+                )
+            maps[name][..., part.cell] = values
+        scored[part.cell], index = part.scored, index + part.index
+        weights = row_totals(np.arange(len(part.importance)), weights, part.importance)
+    return _Found(np.arange(len(scored)), scored, maps, index, weights)
 
-    maps = _maps(job, found) | _track_record(folder, fit.run)
-    judged = job.region.whole(season.name) * maps["judged"][0].ravel()
+
+def _write_maps(
+    job: Job, engine: Engine, folder: Folder, fit: Fit, found: _Found, out: Path
+) -> None:
+    """Write one season's maps, their copy for CPT, and the drivers."""
+    (season, lead), year = fit.run, job.forecasts[fit.run]
+    arrays = {name: one.take(0, dims_of(name).index("year")) for name, one in found.maps.items()}
+    record, number = load(folder.path / RECORD), list(job.runs).index(fit.run)
+    maps = _maps(job, arrays) | _track_record(folder, fit.run)
+    maps |= {name: (arrays[name], attrs) for name, attrs in rain_attrs(job.target).items()}
+    if job.target.rain:
+        attrs = {"long_name": "skill of the terciles shown in the cell", "units": "1"}
+        maps["rain_skill_shown"] = record[f"rain_shown.{number}"], attrs
     header = job.header().assign_attrs(
-        normal_attrs(found["normal"], judged),
+        normal_attrs(arrays["normal"], job.region.whole(season.name) * found.scored),
         season=season.name,
         year=np.int32(year),
         lead=np.int32(lead),
+        months=np.int32(season.length),
         model=HEADLINE,
         scheme=job.scheme.name,
         trained_to=np.int32(fit.last_year),
     )
-    name = forecast_name(season, year)
-    write_netcdf(_with_maps(job, header, maps), out / File.FORECASTS / name)
+    name, data = forecast_name(season, year), _with_maps(job, header, maps)
+    write_netcdf(data, out / File.FORECASTS / name)
+    if job.target.rain:
+        write_cpt(data, (out / File.CPT / name).with_suffix(".tsv"))
 
     features = Features(engine.design_of(fit, year).get().table, fit.pooled.shared.features)
-    selected = load(folder.path / SELECTED)[str(list(job.runs).index(fit.run))]
-    regional = index[0] / np.where(index[1] > 0, index[1], np.nan)
-    drivers = explain(features, engine.predictors, regional, year, selected, weights)
+    regional, selected = ratio(*found.index), record[f"selected.{number}"]
+    drivers = explain(features, engine.predictors, regional, year, selected, found.importance)
     drivers.attrs, path = header.attrs, out / File.DRIVERS / name
     path.parent.mkdir(exist_ok=True)
     with disk_errors(path):
         drivers.map_over_datasets(prepared).to_netcdf(path, engine="netcdf4")
-    table = area_table(job, folder, season)
-    return table.forecast(zones.sums, np.array([year]), job.settings.outputs, lead)
 
 
 def _maps(job: Job, found: Arrays) -> dict[str, tuple[Array, dict[str, Any]]]:
@@ -163,7 +185,7 @@ def _maps(job: Job, found: Arrays) -> dict[str, tuple[Array, dict[str, Any]]]:
     )
     for share, values in zip(QUANTILES, found["quantiles"], strict=True):
         maps[f"quantile_{round(100 * share)}"] = values, told(f"{share:.0%} quantile of the index")
-    for threshold, values in zip(job.target.thresholds, found["below"], strict=True):
+    for threshold, values in zip(job.target.thresholds, found.get("below", ()), strict=True):
         name = variable_name(f"{threshold:g}".replace("-", "minus_"))
         meaning = told(f"probability that the index is {threshold:g} or below")
         maps[f"probability_below_{name}"] = values, meaning | {"threshold": threshold}

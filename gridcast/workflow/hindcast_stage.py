@@ -1,39 +1,48 @@
-"""The hindcast stage: forecasts of past years, their areas, and their scores."""
+"""The hindcast stage: forecasts of past years, their scores, and what they say of each zone."""
 
-from collections.abc import Mapping
-from contextlib import ExitStack, closing
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
 import pandas as pd
-import xarray as xr
+from scipy import sparse
 
 from gridcast.conventions import Array, Arrays, Categories
-from gridcast.decisions.areas import ZoneSums, forecast_sums, observed_sums
+from gridcast.decisions.areas import AreaTable
+from gridcast.decisions.chances import Draws, ZoneOutlook, batches, zone_outlook
+from gridcast.decisions.triggers import ZoneRecord, of_run
 from gridcast.forecast.engine import ByTile, Engine
-from gridcast.forecast.explain import row_totals
-from gridcast.forecast.predict import DIMS, described, labels
-from gridcast.forecast.steps import Hindcast, Laid, hindcast_maps
+from gridcast.forecast.steps import Hindcast
 from gridcast.forecast.store import Held
-from gridcast.grid.region import Region
-from gridcast.grid.tiles import Tile, task
-from gridcast.io.results import TileWriter, tile_writer
+from gridcast.grid.tiles import task
+from gridcast.io.results import tile_writer
 from gridcast.io.text import write_table
-from gridcast.results import File
+from gridcast.models.chain import HEADLINE
+from gridcast.results import File, pick
 from gridcast.seasons import SeasonLead
 from gridcast.study.schema import at
-from gridcast.verification.verify import skill_table, verify, verify_area
+from gridcast.verification.deterministic import ratio
+from gridcast.verification.verify import skill_table, verify_area
 from gridcast.workflow.folder import WORK, Folder, part_of
+from gridcast.workflow.hindcast_files import Totals, verified, write_files
 from gridcast.workflow.index_stage import area_table
 from gridcast.workflow.job import Job
 from gridcast.workflow.parallel import compute_each
 from gridcast.workflow.store import save
 
-SELECTED = Path(WORK) / "selected.npz"
-"""For the forecast stage: how often each row of each run's pool was kept."""
+RECORD = Path(WORK) / "record.npz"
+"""For the forecast stage, by each run's number: its selections, and where rain has shown skill."""
 _TRAINING_SCORES = ("rpss", "heidke", "peirce", "hit_rate", "false_alarm_rate", "roc_area")
+# Verification's first event is near or below normal, whose scores are those of its opposite.
+_RAIN_SCORES = {
+    "rpss": "rpss",
+    "rpss_esp": "rpss_esp",
+    "ignorance": "ignorance",
+    **{f"{score}_below": f"{score}_below" for score in ("roc_area", "bss", "reliability_slope")},
+    **{score: f"{score}_above" for score in ("roc_area", "bss", "reliability_slope")},
+}
 
 
 def write_hindcast(
@@ -42,157 +51,160 @@ def write_hindcast(
     """`ends` gives the last year of each run's record."""
     with at(job.study, "hindcast"):
         tiles = engine.hindcast(job.scheme, ends)
-    areas, selected = _write_file(job, engine, folder, tiles, out / File.HINDCAST)
-    skill = _write_skill(job, engine, out / File.HINDCAST, out / File.SKILL)
+    totals, skill = _scored(job, engine, folder, tiles, out)
+    record = {f"selected.{number}": one.selected for number, one in enumerate(totals.values())}
     if job.settings.raw:
         with TemporaryDirectory(dir=out) as scratch:
-            forecasts, scores = Path(scratch) / "forecasts.nc", Path(scratch) / "scores.nc"
-            _write_file(job, engine, folder, engine.training(job.scheme, ends), forecasts)
-            training = _write_skill(job, engine, forecasts, scores)
+            _, training = _scored(
+                job, engine, folder, engine.training(job.scheme, ends), Path(scratch)
+            )
         keys = ["model", "season", "lead"]
         skill = skill.merge(
             training[[*keys, *_TRAINING_SCORES]], "left", keys, suffixes=("", "_training")
         )
     marks = {name: job.labels[name] for name in ("raw", "synthetic")}
     write_table(skill.assign(**marks), out / File.SKILL_TABLE)
-    write_table(
-        pd.concat(one[one["kind"] == "hindcast"] for one in areas), out / part_of("hindcast")
-    )
-    write_table(pd.concat(map(verify_area, areas)), out / File.AREA_SKILL)
-    save(out / SELECTED, selected)
-
-
-def _window(data: xr.Dataset, run: SeasonLead) -> dict[str, slice]:
-    """Where a season and lead lie in a file."""
-    places = {"season": run.season.name, "lead": run.lead}
-    starts = {dim: data.get_index(dim).get_loc(value) for dim, value in places.items()}
-    return {dim: slice(start, start + 1) for dim, start in starts.items()}
-
-
-@dataclass(frozen=True)
-class _Summed:
-    """A tile's maps on the file's years, its sums in the zones `rows`, and its selections."""
-
-    maps: Arrays
-    rows: Array
-    forecast: Arrays
-    observed: Arrays
-    selected: Array
-
-
-def _summed(
-    held: Held[Hindcast],
-    laid: Laid,
-    tile: Tile,
-    years: Array,
-    region: Region,
-    job: tuple[str, Categories],
-) -> _Summed:
-    found, (season, categories) = held.get(), job
-    weights = region.weights(season)[:, np.searchsorted(tile.cells, found.cell)]
-    probability, observed = (
-        np.where(laid.scored, one, np.nan) for one in (found.probability, found.observed)
-    )
-    return _Summed(
-        hindcast_maps(held, tile, years),
-        region.rows,
-        forecast_sums(probability, found.ranks[found.fold], weights),
-        observed_sums(observed, weights, categories),
-        found.selected[..., laid.scored].ravel(),
-    )
-
-
-def _write_file(
-    job: Job, engine: Engine, folder: Folder, tiles: ByTile, path: Path
-) -> tuple[list[pd.DataFrame], Arrays]:
-    """Write hindcast.nc. Return each run's areas, forecast and observed, and its selections."""
-    scored = {run: next(filter(None, own)).get().years for run, own in tiles.items()}
-    years, categories = np.unique(np.concatenate(list(scored.values()))), job.target.categories
-    regions = [job.region.within(tile.cells) for tile in engine.tiles]
-    tasks = [
-        task(_summed, held, laid, tile, years, region, (run.season.name, categories))
-        for run, own in tiles.items()
-        for held, laid, tile, region in zip(
-            own, engine.cases[run], engine.tiles, regions, strict=True
+    if job.target.rain:
+        rain, shown = _rain_skill(job, engine, totals, out)
+        write_table(rain.assign(synthetic=marks["synthetic"]), out / File.RAIN_SKILL)
+        skill, record = (
+            rain if job.event == len(job.target.categories.limits) else skill,
+            record | shown,
         )
-        if held
-    ]
-    header, tables, selected = _header(job, years), [], {}
-    results = compute_each(tasks, "Writing the hindcast")
-    chunks = engine.tiling.chunks | {"season": 1, "lead": 1}
-    # Probabilities hardly compress, and packing them would keep every worker waiting.
-    with tile_writer(path, header, chunks, packed=False) as writer, closing(results):
-        _write_observed(job, engine, folder, writer, years)
-        for number, (run, own) in enumerate(tiles.items()):
-            forecast, observed = (ZoneSums(len(job.region.zones)) for _ in range(2))
-            counts = np.zeros(0)
-            filled = (tile for tile, held in zip(engine.tiles, own, strict=True) if held)
-            for tile, found in zip(filled, results, strict=False):
-                _write_tile(job, writer, found.maps, tile.window | _window(header, run))
-                forecast.add(found.rows, found.forecast)
-                observed.add(found.rows, found.observed)
-                counts = row_totals(found.selected, counts)
-            selected[str(number)], table = counts, area_table(job, folder, run.season)
-            rows = table.forecast(
-                forecast.sums, scored[run], job.settings.outputs, run.lead, observed.sums
-            )
-            tables.append(pd.concat([rows, table.observed(observed.sums, scored[run])]))
-    return tables, selected
+    save(out / RECORD, record)
+    _write_zones(job, engine, folder, tiles, totals, pick(skill, model=HEADLINE), out)
 
 
-def _header(job: Job, years: Array) -> xr.Dataset:
-    names, scheme = labels(job.target, job.settings), job.scheme
-    header = job.header(
-        model=names["model"],
-        season=[season.name for season in job.inputs.seasons],
-        lead=sorted({lead for _, lead in job.runs}, reverse=True),
-        year=years,
-        category=names["category"],
-    )
-    sizes = {"block": np.int32(scheme.block), "gap": np.int32(scheme.gap)}
-    return header.assign_attrs(sizes, scheme=scheme.name)
+def _years(tiles: ByTile) -> dict[SeasonLead, Array]:
+    return {run: next(filter(None, own)).get().years for run, own in tiles.items()}
 
 
-def _write_observed(
-    job: Job, engine: Engine, folder: Folder, writer: TileWriter, years: Array
-) -> None:
-    with xr.open_dataset(folder.path / File.OBSERVED, engine="netcdf4") as whole:
-        for tile in engine.tiling.tiles:
-            part = whole[["observed", "scored", "weight"]].isel(tile.window).sel(year=years)
-            if job.scheme.name == "forward":  # whose index is defined anew as the years pass
-                part["observed"] = xr.full_like(part["observed"], np.nan)
-            writer.write({name: values.variable for name, values in part.items()}, tile.window)
-
-
-def _write_tile(job: Job, writer: TileWriter, maps: Arrays, window: dict[str, slice]) -> None:
-    space = [dim for dim in window if dim not in ("season", "lead")]
-    for name in ("probability", "expected"):
-        axes = ("model", "season", "lead", *DIMS[name][1:], *space)
-        writer.write(
-            {name: (axes, maps[name][:, None, None], described(name) | job.labels)}, window
-        )
-    if job.scheme.name == "forward":
-        writer.fill("observed", maps["observed"][None], window)
-
-
-def _verified(hindcast: xr.Dataset, chunks: dict[str, int]) -> xr.Dataset:
-    return verify(hindcast.chunk(chunks), scheduler="synchronous")
-
-
-def _write_skill(job: Job, engine: Engine, hindcast: Path, path: Path) -> pd.DataFrame:
-    """Verify each season and lead on its own, so that few sets of maps are in memory."""
-    tables, writer = [], None
+def _scored(
+    job: Job, engine: Engine, folder: Folder, tiles: ByTile, out: Path
+) -> tuple[dict[SeasonLead, Totals], pd.DataFrame]:
+    """Write the hindcast's files and skill.nc, and return the pooled scores too."""
+    years, tables, writer = np.unique(np.concatenate(list(_years(tiles).values()))), [], None
+    totals = write_files(job, engine, tiles, years, folder.path / File.OBSERVED, out)
     with ExitStack() as stack:
-        whole = stack.enter_context(xr.open_dataset(hindcast, engine="netcdf4"))
-        windows = [_window(whole, run) for run in job.runs]
-        chunks = {dim: 2 * size for dim, size in engine.tiling.chunks.items()}
-        tasks = [task(_verified, whole.isel(window), chunks) for window in windows]
-        for window, skill in zip(windows, compute_each(tasks, "Verifying", 1), strict=True):
+        for skill, window, whole in verified(job, engine, out / File.HINDCAST):
             if writer is None:
                 axes = skill.coords.to_dataset().drop_vars(list(window)).assign_attrs(skill.attrs)
                 header = axes.assign_coords({dim: whole[dim] for dim in window})
-                writer = stack.enter_context(tile_writer(path, header, dict.fromkeys(window, 1)))
-            labelled = {name: one.assign_attrs(job.labels).variable for name, one in skill.items()}
-            writer.write(labelled, window)
+                writer = stack.enter_context(
+                    tile_writer(out / File.SKILL, header, dict.fromkeys(window, 1))
+                )
+            writer.write(
+                {n: one.assign_attrs(job.labels).variable for n, one in skill.items()}, window
+            )
             tables.append(skill_table(skill))
-    return pd.concat(tables)
+    return totals, pd.concat(tables)
+
+
+def _rain_skill(
+    job: Job, engine: Engine, totals: Mapping[SeasonLead, Totals], out: Path
+) -> tuple[pd.DataFrame, Arrays]:
+    tables, shown = [], {}
+    names = {
+        f"{old}{end}": f"{new}{end}"
+        for old, new in _RAIN_SCORES.items()
+        for end in ("", "_low", "_high")
+    }
+    scores = verified(job, engine, out / File.RAIN_HINDCAST)
+    for number, ((skill, _, _), own) in enumerate(zip(scores, totals.values(), strict=True)):
+        table = skill_table(skill)
+        table = table.loc[:, :"skill_shown_esp"].join(table[list(names)].rename(columns=names))
+        tables.append(
+            table.assign(coverage=np.where(table["model"] == HEADLINE, ratio(*own.covered), np.nan))
+        )
+        shown[f"rain_shown.{number}"] = skill["significant"].sel(model=HEADLINE).to_numpy().ravel()
+    return pd.concat(tables), shown
+
+
+def _batch(
+    parts: list[tuple[Held[Hindcast], Array, sparse.sparray]], categories: Categories, share: float
+) -> ZoneOutlook:
+    """Some zones, from the tiles that they touch, each with its scored cells and its weights."""
+    tiles = ((held.get(), scored, weights) for held, scored, weights in parts)
+    return zone_outlook(
+        (
+            (Draws.of(one.maps, one.ranks, one.fold, scored, categories), weights)
+            for one, scored, weights in tiles
+        ),
+        share,
+    )
+
+
+def _zone_outlooks(job: Job, engine: Engine, tiles: ByTile) -> Iterator[ZoneOutlook]:
+    tasks, groups = [], {}
+    for run, own in tiles.items():
+        weights = sparse.csr_array(job.region.weights(run.season.name))
+        groups[run] = batches(weights)
+        filled = [(held, laid) for held, laid in zip(own, engine.cases[run], strict=True) if held]
+        for rows in groups[run]:
+            matrix = weights[rows].tocsc()
+            touched = np.diff(matrix.indptr) > 0
+            near = [pair for pair in filled if touched[pair[1].cell].any()] or filled[:1]
+            parts = [(held, laid.scored, matrix[:, laid.cell]) for held, laid in near]
+            tasks.append(task(_batch, parts, job.target.categories, job.rule.share))
+    found = compute_each(tasks, "Adding up the zones")
+    for zones in groups.values():
+        yield ZoneOutlook.joined([next(found) for _ in zones], zones)
+    next(found, None)
+
+
+def _write_zones(
+    job: Job,
+    engine: Engine,
+    folder: Folder,
+    tiles: ByTile,
+    totals: Mapping[SeasonLead, Totals],
+    skill: pd.DataFrame,
+    out: Path,
+) -> None:
+    """The hindcast's rows of area.csv with their scores, and the record of the trigger's event."""
+    scores, records, rule = [], {}, job.rule
+
+    def areas() -> Iterator[pd.DataFrame]:
+        outlooks = _zone_outlooks(job, engine, tiles)
+        for (run, years), outlook in zip(_years(tiles).items(), outlooks, strict=True):
+            records[run] = ZoneRecord.of(
+                outlook, job.region.zones, years, job.scheme, job.event, rule.share
+            )
+            table = area_table(job, folder, run.season, years)
+            for rows, observed in _hindcast_rows(job, table, run.lead, outlook, totals[run]):
+                scores.append(verify_area(pd.concat([rows, observed])))
+                yield rows
+
+    write_table(areas(), out / part_of("hindcast"))
+    write_table(scores, out / File.AREA_SKILL)
+    yearly = (of_run(one.yearly(rule), run.season.name, run.lead) for run, one in records.items())
+    write_table(yearly, out / File.TRIGGER_YEARS)
+    by_zone = (
+        of_run(
+            one.skill(pick(skill, season=season.name, lead=lead)["skill_shown"].any()),
+            season.name,
+            lead,
+        )
+        for (season, lead), one in records.items()
+    )
+    write_table(by_zone, out / File.ZONE_SKILL)
+
+
+def _hindcast_rows(
+    job: Job, table: AreaTable, lead: int, outlook: ZoneOutlook, totals: Totals
+) -> Iterator[tuple[pd.DataFrame, pd.DataFrame]]:
+    """A few zones' rows at a time, with those of what came about.
+
+    Only the whole region has rows for every model, which keeps the table small.
+    """
+    labels, judged = {"lead": lead, "kind": "hindcast"}, outlook.observed_judged[..., 0]
+    came = (
+        np.nan_to_num(outlook.observed[..., : len(table.categories.limits)])
+        * judged[..., None]
+        / 100
+    )
+    others = [table.others(totals.judged, totals.affected, job.settings.outputs, **labels)]
+    headline = table.headline(outlook, job.rule.share, **labels)
+    for rows, observed in zip(headline, table.observed(judged, came), strict=True):
+        yield pd.concat([*others, rows]), observed
+        others = []

@@ -2,6 +2,7 @@
 
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -9,10 +10,10 @@ import pandas as pd
 import xarray as xr
 
 from gridcast.conventions import Array, Arrays, month_numbers
-from gridcast.decisions.areas import AreaTable, ZoneSums, observed_sums
+from gridcast.decisions.areas import AreaTable, ZoneSums
 from gridcast.forecast.predict import described
 from gridcast.forecast.target import Indexed, Target
-from gridcast.grid.area import zone_totals
+from gridcast.grid.area import area_sums, reaching, zone_totals
 from gridcast.grid.region import Region
 from gridcast.grid.shapes import write_shapes
 from gridcast.grid.tiles import Tile, Tiling, task
@@ -24,6 +25,7 @@ from gridcast.io.results import tile_writer
 from gridcast.io.text import write_table
 from gridcast.results import File
 from gridcast.seasons import Season
+from gridcast.verification.deterministic import ratio
 from gridcast.workflow.folder import WORK, Folder, part_of
 from gridcast.workflow.job import Job
 from gridcast.workflow.parallel import compute_each
@@ -36,10 +38,10 @@ _RAIN_WINDOWS = (1, 3, 6)
 _CONDITION_SCALES = (3, 6)
 
 
-def area_table(job: Job, folder: Folder, season: Season) -> AreaTable:
+def area_table(job: Job, folder: Folder, season: Season, years: Array) -> AreaTable:
     """The table of a season, with the zones' whole areas as this stage found them."""
     total = load(folder.path / _TOTALS)[str(job.inputs.seasons.index(season))]
-    return AreaTable(job.region.zones, total, job.target.categories, season.name)
+    return AreaTable(job.region.zones, total, job.target.categories, season.name, years)
 
 
 @dataclass(frozen=True)
@@ -51,6 +53,11 @@ class _Request:
     years: Array
     issue: int
     events: bool
+
+    @property
+    def windows(self) -> list[int]:
+        """The scales at which today's conditions are given by zone."""
+        return sorted({*_RAIN_WINDOWS, *self.scales})
 
     @property
     def listed(self) -> dict[str, tuple[str, int]]:
@@ -102,30 +109,44 @@ class _TileIndices:
 def _conditions(
     indices: _TileIndices, request: _Request, region: Region
 ) -> tuple[dict[str, xr.Variable], Arrays]:
-    """Maps at the issue month, and the zones' rain beside its normal."""
+    """Maps at the issue month with their ranks, and each zone's rain and index then."""
     target, own, month = request.target, indices.own, request.issue % 12
-    now = int(np.searchsorted(month_numbers(indices.observations["time"]), request.issue))
     if target.seasonal_totals:
         return {}, {}
+    now = int(np.searchsorted(month_numbers(indices.observations["time"]), request.issue))
+    same_month, shown, maps = slice(now % 12, now + 1, 12), request.listed, {}
+    if own.rain is not None:
+        names = (target.index.name, "spi")
+        shown |= {f"{name}_{n}": (name, n) for name in names for n in _CONDITION_SCALES}
+    for name, one in shown.items():
+        record = indices.values(*one)[same_month]
+        rank, _ = _ranked(record.to_numpy())
+        attrs = {"long_name": "rank in the record of this month, 1 for the driest", "units": "1"}
+        maps[name] = record[-1]
+        maps[f"{name}_rank"] = xr.Variable(record.dims[1:], rank, attrs | {"rank_of": len(record)})
     if own.rain is None:
-        return {name: indices.values(*one)[now] for name, one in request.listed.items()}, {}
-    maps = {
-        f"{name}_{scale}": indices.values(name, scale)[now]
-        for name in (target.index.name, "spi")
-        for scale in _CONDITION_SCALES
-    }
+        return maps, {}
     first, last = target.calibration
-    ends, rows = np.append(np.arange(first, last + 1) * 12 + month, request.issue), []
-    for window in _RAIN_WINDOWS:
+    ends, rows, records = np.append(np.arange(first, last + 1) * 12 + month, request.issue), [], []
+    for window in request.windows:
         totals, scaled = own.sums(own.rain, ends, np.ones(window)), own.at_scale(window)
         count = np.isfinite(totals[:, :-1]).sum(axis=1)
         known = np.isfinite(totals[:, -1]) & (count > 0)
         normal = np.nansum(totals[:, :-1], axis=1) / count.clip(min=1)
         counted = judged(scaled.flags[month]) | region.keeps_doubtful
-        index = np.where(counted, scaled.values[:, now], np.nan)
-        in_drought = index <= target.categories.limits[0]
-        rows.append([known, totals[:, -1] * known, normal * known, np.isfinite(index), in_drought])
-    return maps, {"conditions": zone_totals(np.array(rows, float), region.weights(None))}
+        index = np.where(counted, scaled.values[:, same_month].T, np.nan)
+        in_drought = index[-1] <= target.categories.limits[0]
+        rows.append([known, totals[:, -1] * known, normal * known, in_drought])
+        records.append([index, np.isfinite(index)])
+    found = {"conditions": rows, "record": records}
+    return maps, {
+        name: zone_totals(np.array(one, float), region.weights(None)) for name, one in found.items()
+    }
+
+
+def _ranked(record: Array) -> tuple[Array, Array]:
+    """The rank of the last of a record (year, ...), 1 for the lowest, and its number of years."""
+    return 1 + (record < record[-1]).sum(axis=0) + 0 * record[-1], np.isfinite(record).sum(axis=0)
 
 
 def _tile(observations: xr.Dataset, tile: Tile, request: _Request, region: Region) -> _Found:
@@ -143,8 +164,9 @@ def _tile(observations: xr.Dataset, tile: Tile, request: _Request, region: Regio
             region.weights(season.name),
         )
         counted = (judged(flag) | region.keeps_doubtful) & np.isfinite(index).any(axis=1)
-        sums[season.name] = observed_sums(
-            np.where(counted, index.T, np.nan), weights, target.categories
+        reached = reaching(np.where(counted, index.T, np.nan), target.categories)
+        sums[season.name] = dict(
+            zip(("judged", "affected"), area_sums(reached, weights), strict=True)
         )
         sums[season.name]["total"] = zone_totals(belongs, weights)
         found = index.T, flag, counted.astype("i1"), region.whole(season.name) * belongs
@@ -181,7 +203,7 @@ def write_index(job: Job, observations: xr.Dataset, out: Path) -> None:
     names = [season.name for season in inputs.seasons]
     request = _Request(
         job.target,
-        tuple(sorted(set(study.index.scales))),
+        tuple(sorted({*study.index.scales, *(one.length for one in inputs.seasons if one.ahead)})),
         tuple(name for name in study.index.also if name != job.target.index.name),
         inputs.seasons,
         np.unique(np.concatenate([job.years(season) for season in inputs.seasons])),
@@ -223,7 +245,7 @@ def write_index(job: Job, observations: xr.Dataset, out: Path) -> None:
     if request.events:
         write_table(pd.concat(events), out / File.EVENTS)
     if sums[None].sums:
-        table = _conditions_table(sums[None].sums["conditions"], region.zones)
+        table = _conditions_table(sums[None].sums, region.zones, request.windows)
         write_table(table, out / File.CONDITIONS_TABLE)
     if inputs.boundary or inputs.zones:
         write_shapes(out / File.REGION, inputs.boundary, inputs.zones)
@@ -231,23 +253,28 @@ def write_index(job: Job, observations: xr.Dataset, out: Path) -> None:
     for name, own in by_season.items():
         own["total"] += region.unseen(name)
     tables = (
-        AreaTable(region.zones, own["total"], job.target.categories, name).observed(
-            own, request.years
+        AreaTable(region.zones, own["total"], job.target.categories, name, request.years).observed(
+            own["judged"], own["affected"]
         )
         for name, own in by_season.items()
     )
-    write_table(pd.concat(tables), out / part_of("index"))
+    write_table(chain.from_iterable(tables), out / part_of("index"))
     save(out / _TOTALS, {str(n): own["total"] for n, own in enumerate(by_season.values())})
 
 
-def _conditions_table(sums: Array, zones: list[str]) -> pd.DataFrame:
-    known, rain, normal, judged_area, in_drought = sums.reshape(-1, 5).T
-    with np.errstate(invalid="ignore", divide="ignore"):
-        columns = {
-            "rain_mm": rain / known,
-            "normal_mm": normal / known,
-            "departure_percent": np.where(normal > 0, 100 * (rain / normal - 1), np.nan),
-            "drought_percent": 100 * in_drought / judged_area,
-        }
-    rows = pd.MultiIndex.from_product([zones, _RAIN_WINDOWS], names=["zone", "months"])
+def _conditions_table(sums: Arrays, zones: list[str], windows: list[int]) -> pd.DataFrame:
+    known, rain, normal, in_drought = sums["conditions"].reshape(-1, 4).T
+    total, judged_area = sums["record"].reshape(len(known), 2, -1).transpose(1, 2, 0)
+    index = ratio(total, judged_area)
+    rank, years = _ranked(index)
+    columns = {
+        "rain_mm": ratio(rain, known),
+        "normal_mm": ratio(normal, known),
+        "departure_percent": 100 * (ratio(rain, normal) - 1),
+        "drought_percent": 100 * ratio(in_drought, judged_area[-1]),
+        "index": index[-1],
+        "rank": rank,
+        "years": years,
+    }
+    rows = pd.MultiIndex.from_product([zones, windows], names=["zone", "months"])
     return pd.DataFrame(columns, rows).reset_index()

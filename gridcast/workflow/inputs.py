@@ -29,12 +29,13 @@ from gridcast.io.fingerprint import fingerprint
 from gridcast.plausibility.screen import Screen, blanked
 from gridcast.seasons import Season
 from gridcast.sources import freshness
-from gridcast.sources.download import Downloader
+from gridcast.sources.catalog import find_entry, load_catalog
+from gridcast.sources.download import Downloader, UnavailableError
 from gridcast.sources.fetch import check_extras, fetch_all
-from gridcast.sources.geography import fetch_zones, zones_source
+from gridcast.sources.geography import fetch_map, fetch_zones, zones_source
 from gridcast.sources.predictors import Predictors
 from gridcast.sources.records import Record, find_records
-from gridcast.study.schema import Study, at
+from gridcast.study.schema import Layer, Study, at
 from gridcast.workflow.observed import Observed, load_observed
 from gridcast.workflow.observed_cells import surroundings
 
@@ -65,6 +66,7 @@ class Inputs:
     fingerprints: dict[str, str]
     """A hash of the files behind each key of the study, such as 'predictors.sst'."""
     records: list[Record]
+    layers: dict[str, Layer]
 
 
 def load_inputs(study: Study, offline: bool = False, stage: Stage = "forecast") -> Inputs:
@@ -84,7 +86,9 @@ def fetch_inputs(study: Study) -> list[Path]:
     with Downloader(refresh=True) as downloader:
         if not downloader.offline:
             check_extras(study, records)
-        files = _shapes(study, downloader)[2]
+        boundary, _, files, _ = _shapes(study, downloader)
+        layers = _layers(study, boundary, downloader)[0].values()
+        files += [layer.path for layer in layers if layer.source and layer.path]
         try:
             fetch_all(study, [one for one in records if not one.is_ensemble], downloader)
         finally:
@@ -112,17 +116,22 @@ def _load(study: Study, downloader: Downloader, stage: Stage = "forecast") -> In
     other_files |= {"region.zones": zone_files} if zone_files else {}
     fetch_all(study, sources.values(), downloader)
     observed = load_observed(study, sources, box_around(boundary.geometry) if boundary else None)
-    seasons = _seasons(study, observed)
     opened = Predictors(study, downloader, (observed.first, observed.last))
     for record in outside:
         if not record.is_ensemble:
             opened.add(record)
     ensembles = [record for record in outside if record.is_ensemble]
-    issue = _issue(study, observed, seasons, [*opened.records.values(), *ensembles], stage)
+    issue = _issue(study, observed, [*opened.records.values(), *ensembles], stage)
+    seasons = _seasons(study, observed, issue)
     for record in ensembles:
         opened.add_ensemble(record, issue, surroundings(observed.data))
     leads = _leads(study, observed, seasons, issue)
     predictors = _screened(study, opened, opened.at_issue(issue, seasons, leads), issue)
+
+    layers, layer_credits = (
+        _layers(study, boundary, downloader) if stage == "forecast" else ({}, [])
+    )
+    other_files |= {f"exposure.{name}": [one.path] for name, one in layers.items() if one.path}
 
     notes = [*downloader.notes, *observed.notes, *opened.notes]
     used = [*observed.records, *opened.records.values()]
@@ -140,9 +149,12 @@ def _load(study: Study, downloader: Downloader, stage: Stage = "forecast") -> In
         boundary,
         zones,
         list(dict.fromkeys([*notes, *(note for record in used for note in record.notes)])),
-        [record.credit() for record in used if record.use is not None] + zone_credits,
+        [record.credit() for record in used if record.use is not None]
+        + zone_credits
+        + layer_credits,
         {key: fingerprint(paths) for key, paths in files.items()},
         used,
+        layers,
     )
 
 
@@ -176,6 +188,7 @@ def _other_files(study: Study) -> dict[str, list[Path]]:
         "bulletin.logo": study.bulletin.logo,
         "bulletin.commentary": study.bulletin.commentary,
     } | {f"seasons.{name}.mask": season.mask for name, season in study.seasons.items()}
+    named |= {f"exposure.{name}": layer.path for name, layer in study.exposure.items()}
     files = {}
     for key, path in named.items():
         if isinstance(path, Path):
@@ -206,19 +219,22 @@ def _shapes(
     return boundary, default_zones(boundary), [], []
 
 
-def _seasons(study: Study, observed: Observed) -> tuple[Season, ...]:
-    asked = tuple(Season(name, one.first, one.last) for name, one in study.seasons.items())
-    length = observed.data.attrs.get("season_months")
-    if not length:
+def _season_of_totals(observed: Observed) -> Season | None:
+    if not (length := observed.data.attrs.get("season_months")):
+        return None
+    own = Season.ending("", observed.last % 12 + 1, int(length))
+    months = dict.fromkeys(MONTH_NAMES[month - 1][:3].lower() for month in (own.first, own.last))
+    return replace(own, name="-".join(months))
+
+
+def _seasons(study: Study, observed: Observed, issue: int) -> tuple[Season, ...]:
+    asked = tuple(one.season(name, issue) for name, one in study.seasons.items())
+    if not (own := _season_of_totals(observed)):
         return asked
-    last = observed.last % 12 + 1
-    first = (last - length) % 12 + 1
-    months = dict.fromkeys(MONTH_NAMES[month - 1][:3].lower() for month in (first, last))
-    own = Season("-".join(months), first, last)
     if "seasons" not in study.model_fields_set:
         return (own,)
     for season in asked:
-        if (season.first, season.last) != (first, last):
+        if (season.length, season.last) != (own.length, own.last):
             with at(study, f"seasons.{season.name}"):
                 raise GridcastError(
                     f"The observations are totals for {own.span}, so {season.span} cannot be "
@@ -227,22 +243,47 @@ def _seasons(study: Study, observed: Observed) -> tuple[Season, ...]:
     return asked
 
 
+def _layers(
+    study: Study, boundary: Boundary | None, downloader: Downloader
+) -> tuple[dict[str, Layer], list[dict[str, Any]]]:
+    """The layers of [exposure], each with its file, and the credits of those from the catalog."""
+    layers, credits = dict(study.exposure), []
+    for name, layer in study.exposure.items():
+        if layer.source:
+            with at(study, f"exposure.{name}"):
+                entry = find_entry(load_catalog(study.path.parent), layer.source, "map")
+                try:
+                    path = fetch_map(study, boundary, entry, downloader)
+                except UnavailableError as error:
+                    if not study.forecast.skip_unavailable:
+                        raise
+                    downloader.notes.append(f"Exposure of '{name}' is left out. {error}")
+                    del layers[name]
+                    continue
+            known = {
+                "variable": layer.variable or entry.variable,
+                "units": layer.units or entry.units,
+            }
+            layers[name] = layer.model_copy(update=known | {"path": path})
+            credit = {key: getattr(entry, key) for key in ("title", "citation", "licence")}
+            credits.append(credit | {"role": name, "first": "", "last": "", "files": [entry.url]})
+    return layers, credits
+
+
 def _issue(
     study: Study,
     observed: Observed,
-    seasons: tuple[Season, ...],
     predictors: list[Record],
     stage: Stage,
 ) -> int:
-    is_totals = "season_months" in observed.data.attrs
-    issue = study.forecast.issue
-    if issue is None and is_totals:
-        return freshness.issue_for_totals(seasons[0], observed.last, predictors)
+    totals, issue = _season_of_totals(observed), study.forecast.issue
+    if issue is None and totals:
+        return freshness.issue_for_totals(totals, observed.last, predictors)
     if issue is None:
         is_hindcast = stage == "hindcast"
         return freshness.issue_served(observed.last, predictors) if is_hindcast else observed.last
     with at(study, "forecast.issue"):
-        if issue > observed.last and not is_totals:
+        if issue > observed.last and not totals:
             raise GridcastError(
                 f"The observations end in {month_in_words(observed.last)}, before "
                 f'{month_in_words(issue)}. Set issue = "{month_label(observed.last)}" or remove it.'

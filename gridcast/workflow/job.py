@@ -1,27 +1,31 @@
 """A study and its inputs, as the arguments that the science code takes."""
 
 import uuid
+from dataclasses import replace
 from datetime import UTC, datetime
 from functools import cached_property
 from json import dumps
 from typing import Any
 
+import dask
 import numpy as np
 import xarray as xr
 
 from gridcast.conventions import Array, month_label, month_numbers, yes_or_no
+from gridcast.decisions.triggers import Rule
 from gridcast.errors import GridcastError
 from gridcast.folds import Scheme
 from gridcast.forecast.predictors import Predictor, count_candidates, reduced_predictors
 from gridcast.forecast.question import as_models
 from gridcast.forecast.target import Target, season_years
+from gridcast.grid.counts import Counts, zone_counts
 from gridcast.grid.region import Region
 from gridcast.grid.regrid import regrid
 from gridcast.grid.tiles import blank_map, space_coordinates, with_places
 from gridcast.grid.zones import cell_mask
 from gridcast.indices.definitions import INDICES, READY_MADE
 from gridcast.indices.evapotranspiration import choose_pet_method
-from gridcast.io.open import open_static
+from gridcast.io.open import open_layer, open_static
 from gridcast.models.settings import DEFAULT_MODELS, Settings
 from gridcast.seasons import Season, SeasonLead
 from gridcast.study.schema import Study, at
@@ -53,6 +57,8 @@ class Job:
                 "season_months" in inputs.observations.attrs,
                 index.categories,
                 tuple(sorted(set(forecast.thresholds))),
+                forecast.rain and inputs.index_name in INDICES,
+                tuple(sorted(forecast.amounts)),
             )
             wanted = [self.target.index, *(INDICES[name] for name in index.also if name in INDICES)]
             evaporates = any("pet" in one.inputs for one in wanted)
@@ -68,6 +74,9 @@ class Job:
                 raw=forecast.raw,
                 **study.selection.model_dump(),
             )
+        with at(study, "triggers"):
+            self.rule = Rule(**study.triggers.model_dump())
+            self.event = self.rule.event(self.target.categories, self.target.rain)
         # No hash can vouch for a caller's own code, so nothing that it made is used twice.
         self.own_code = uuid.uuid4().hex if self.settings.given else ""
         self.scheme = Scheme(
@@ -112,6 +121,16 @@ class Job:
                 cut=bool(study.region.box),
             )
 
+    @cached_property
+    def layers(self) -> dict[str, Counts]:
+        found, shapes = {}, (self.inputs.boundary, self.inputs.zones)
+        for name, layer in self.inputs.layers.items():
+            assert layer.path
+            with at(self.study, f"exposure.{name}"), dask.config.set(scheduler="threads"):
+                values = open_layer(layer.path, layer.variable)
+                found[name] = zone_counts(values, self.like, *shapes, layer.units)
+        return found
+
     def _on_cells(self, raster: xr.DataArray) -> xr.DataArray:
         return regrid(raster, self.like, conservative=True).compute()
 
@@ -129,7 +148,9 @@ class Job:
     def runs(self) -> dict[SeasonLead, Array]:
         """Every season and lead that is hindcast, with the years that its cases span."""
         asked = [
-            SeasonLead(season, lead) for season in self.inputs.seasons for lead in self.inputs.leads
+            SeasonLead(season, lead)
+            for season in self.inputs.seasons
+            for lead in season.leads(self.inputs.leads)
         ]
         runs = {}
         for run in sorted({*asked, *self.forecasts}, key=self._position):
@@ -169,8 +190,9 @@ class Job:
 
     def key(self, stage: str, *more: object) -> str:
         """A hash of everything that a stage's results depend on."""
+        later = {"index": Study.model_fields.keys() - _INDEX_TABLES, "forecast": set()}
         tables = (
-            _INDEX_TABLES if stage == "index" else set(Study.model_fields) - {"cluster", "bulletin"}
+            Study.model_fields.keys() - {"cluster", "bulletin"} - later.get(stage, {"exposure"})
         )
         files = {
             name: fingerprint
@@ -178,11 +200,14 @@ class Job:
             if name.split(".")[0] in tables
         }
         study = {name: repr(getattr(self.study, name)) for name in tables}
+        target = (
+            replace(self.target, thresholds=(), rain=False, amounts=())
+            if stage == "index"
+            else self.target
+        )
         delays = [] if stage == "index" else [one.delay for one in self.predictors.values()]
         runs = [] if stage == "index" else [*self.runs, self.settings.outputs, self.own_code]
-        return digest(
-            code_digest(), study, files, self.target, self.inputs.issue, delays, runs, *more
-        )
+        return digest(code_digest(), study, files, target, self.inputs.issue, delays, runs, *more)
 
     @cached_property
     def labels(self) -> dict[str, Any]:

@@ -4,6 +4,7 @@ import csv
 import json
 import shutil
 from collections.abc import Iterator
+from dataclasses import asdict
 from datetime import date
 from itertools import islice
 from pathlib import Path
@@ -12,6 +13,7 @@ from typing import Any
 import xarray as xr
 
 from gridcast.conventions import month_label, this_month
+from gridcast.decisions.chances import BELOW_NORMAL
 from gridcast.errors import GridcastError
 from gridcast.indices.flags import count_flags
 from gridcast.models.chain import HEADLINE
@@ -154,11 +156,15 @@ def _facts(job: Job, folder: Folder, stages: list[str]) -> dict[str, Any]:
             "limits": job.target.categories.limits,
         },
         "seasons": [
-            {"name": s.name, "first": s.first, "last": s.last, "span": s.span} for s in seasons
+            {"name": s.name, "first": s.first, "last": s.last, "span": s.span}
+            | {"months": s.length, "ahead": s.ahead}
+            for s in seasons
         ],
         "forecasts": forecasts if "forecast" in stages else [],
         "cells": int(inside.any(axis=0).sum()),
         "flags": {s.name: count_flags(flags[n][inside[n]]) for n, s in enumerate(seasons)},
+        "triggers": asdict(job.rule)
+        | {"category": [*job.target.categories.names[1:], BELOW_NORMAL][job.event]},
         "weights": study.region.weights and study.region.weights.path.name,
         "credits": job.inputs.credits,
     }

@@ -129,6 +129,8 @@ class _Runner:
 
     def run(self) -> None:
         job, folder = self.job, self.folder
+        if "forecast" in self.wanted and not self._is_current("forecast"):
+            _ = job.layers  # a bad layer is refused before any long work
         if not folder.is_current("index", job.key("index")):
             with folder.staged("index", job.key("index"), self._outdated_by_index) as out:
                 write_index(job, self.observations, out)

@@ -11,8 +11,8 @@ from sklearn.cross_decomposition import CCA
 from sklearn.decomposition import PCA
 from sklearn.linear_model import LinearRegression
 
+from gridcast.decisions.chances import Draws, all_zones
 from gridcast.folds import Fold
-from gridcast.forecast.scenarios import interval, scenario_areas
 from gridcast.forecast.transform import CERTAIN, fit_climate, needed_scores, normal_scores
 from gridcast.kernels.anomalies import apply_lines, fit_lines
 from gridcast.kernels.standardise import index_at
@@ -114,12 +114,11 @@ def test_pcr_and_cca_match_scikit_learn():
 
 def test_scenarios_keep_each_chance_and_widen_when_cells_move_together():
     random, weights = np.random.default_rng(0), sparse.csr_array(np.full((1, 100), 0.01))
-    together = np.tile(np.arange(NEAR_YEARS)[:, None], 100)
-    areas = [
-        scenario_areas(np.full(100, 0.2), ranks, weights)
+    together, chance = np.tile(np.arange(NEAR_YEARS)[:, None], 100), np.full((1, 1, 100), 0.2)
+    wide, narrow = (
+        all_zones(Draws(chance, chance, chance, ranks[None], np.zeros(1, int)), weights, 50)
         for ranks in (together, random.permuted(together, axis=0))
-    ]
-    np.testing.assert_allclose(np.mean(areas, axis=-1), 0.2)
-    wide, narrow = (np.diff(np.ravel(interval(one))).item() for one in areas)
-    assert narrow < 0.15
-    assert wide == pytest.approx(1)
+    )
+    np.testing.assert_allclose([wide.expected, narrow.expected, wide.chance], 20)
+    assert narrow.high - narrow.low < 15 and narrow.chance == 0
+    assert wide.high - wide.low == pytest.approx(100)
