@@ -130,7 +130,7 @@ class ZoneRecord:
         zones, years = list(rows["zone"].unique()), rows["year"].unique()
         columns = ("chance", "normal_chance", "happened")
         arrays = (rows[name].to_numpy(float).reshape(len(zones), -1) for name in columns)
-        return cls(zones, years, *arrays, scheme)  # type: ignore[call-arg, arg-type]
+        return cls(zones, years, *arrays, scheme)  # type: ignore[call-arg]
 
     def thresholds(self, rule: Rule) -> Array:
         """Each year's threshold, without its block and gap or, under `forward`, later years."""
@@ -207,7 +207,7 @@ class ZoneRecord:
         used = known.any(axis=0)
         draws = block_draws(int(used.sum())).T if used.any() else np.zeros((0, 2))
         values = [
-            value_and_interval(economic_value(*part @ draws, rule.cost_loss), len(draws))  # type: ignore[call-arg, arg-type]
+            value_and_interval(economic_value(*part @ draws, rule.cost_loss), len(draws))  # type: ignore[call-arg]
             for part in np.split(
                 cases[..., used], range(_ZONES_AT_ONCE, len(known), _ZONES_AT_ONCE), axis=1
             )

@@ -232,7 +232,7 @@ class Engine:
         self, maps: list[Any], name: str, dims: Sequence[str], years: Array | None = None
     ) -> xr.DataArray:
         """One variable (*dims, <space>) from each tile's delayed maps."""
-        names = labels(self.target, self.settings) | {"year": years}
+        names: dict[Any, Any] = labels(self.target, self.settings) | {"year": years}
         coords, fill = {dim: names[dim] for dim in dims}, FILLS.get(name, np.float32("nan"))
         held, blocks = iter(maps), []
         for tile in self.tiling.tiles:
@@ -243,7 +243,7 @@ class Engine:
         rows = self.tiling.layout[-1]
         nested = [blocks[start : start + rows] for start in range(0, len(blocks), rows)]
         values = dask.array.block(nested if len(self.tiling.sizes) > 1 else blocks)
-        coords |= space_coordinates(self.observations).coords
+        coords |= {str(n): one for n, one in space_coordinates(self.observations).coords.items()}
         return xr.DataArray(
             values, coords, [*dims, *self.tiling.sizes], attrs=described(name, self.target)
         )

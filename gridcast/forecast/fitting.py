@@ -113,7 +113,7 @@ def fit_shared(design: Design, fold: Fold, target: Target, settings: Settings) -
         return cells, reference, chain.fit_shared(cells)
 
     whole, _, states = pooled(fold)
-    rain = sample.rain and pool_rain(whole, states, sample.rain, target)
+    rain = pool_rain(whole, states, sample.rain, target) if sample.rain else None
     if not chain.tried:
         return SharedFit(whole.features.fit, states, chain.weigh(states), np.array(fold.test), rain)
     outputs, outcomes = [], []

@@ -78,7 +78,7 @@ def rebuild(kind: Any, arrays: Arrays) -> Any:
     if origin is tuple:
         return tuple(rebuild(inner[0], parts[str(number)]) for number in range(len(parts)))
     hints = _hints(kind)
-    return kind(**{name: rebuild(hint, parts.get(name, {})) for name, hint in hints.items()})  # type: ignore[operator]
+    return kind(**{name: rebuild(hint, parts.get(name, {})) for name, hint in hints.items()})
 
 
 @cache

@@ -21,7 +21,10 @@ _HECTARES_A_KM2 = 100
 _SHARES = {"%": 100, "percent": 100, "fraction": 1}
 _DENSITY = re.compile(r"(.*?)\s*(?:(?:/|per)\s*(?:km\^?2|km²|sq\.? ?km)|km\^?-2)", re.IGNORECASE)
 _LEAST_COVERED = 0.9
-_GLOBE = tuple(Axis(np.array([-edge, edge]), np.zeros(1, int)) for edge in (90.0, 180.0))
+_GLOBE = (
+    Axis(np.array([-90.0, 90]), np.zeros(1, int)),
+    Axis(np.array([-180.0, 180]), np.zeros(1, int)),
+)
 
 
 @dataclass(frozen=True)
@@ -134,9 +137,9 @@ def _check_extent(layer: xr.DataArray, region: Geometry | None) -> None:
             f"The layer has {layer.size:,} pixels, and the limit is {MOST_PIXELS:,}."
         )
     if region is not None:
-        frame = (Axis(axis.edges[[0, -1]], np.zeros(1, int)) for axis in grid_axes(layer))
+        lat, lon = (Axis(axis.edges[[0, -1]], np.zeros(1, int)) for axis in grid_axes(layer))
         if (
-            share := cover(region, *frame)[1].sum() / cover(region, *_GLOBE)[1].sum()
+            share := cover(region, lat, lon)[1].sum() / cover(region, *_GLOBE)[1].sum()
         ) < _LEAST_COVERED:
             raise GridcastError(
                 f"The layer misses {1 - share:.0%} of the region, where nothing would be counted. "

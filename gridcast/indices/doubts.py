@@ -61,7 +61,8 @@ def doubts(fitted: Array, series: Mapping[str, Array], plan: Standardiser) -> Ar
             for cells, totals in record.totals(series["warmth"] <= plan.index.coldest, ones):
                 mark(Flag.TOO_COLD, cells, np.nansum(totals[years], axis=0) > 0)
     # Over the sea, nothing but the absence of data is worth reporting.
-    return fitted | np.where(fitted & Flag.NO_DATA, flags & Flag.TOO_COLD, flags)
+    kept = np.where(fitted & Flag.NO_DATA, flags & Flag.TOO_COLD, flags)
+    return (fitted | kept).astype(FLAG_DTYPE)
 
 
 def complete_flags(

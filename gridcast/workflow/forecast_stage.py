@@ -57,7 +57,8 @@ def write_forecasts(job: Job, engine: Engine, folder: Folder, out: Path) -> None
             table = area_table(job, folder, run.season, np.array([year]))
             reached = np.where(found.scored, or_worse(found.maps["probability"], axis=2), np.nan)
             labels = {"lead": run.lead, "kind": "forecast"}
-            areas.append(table.others(*area_sums(reached, weights), job.settings.outputs, **labels))
+            judged, affected = area_sums(reached, weights)
+            areas.append(table.others(judged, affected, job.settings.outputs, **labels))
             areas += table.headline(outlook, job.rule.share, **labels)
             chances[run.season.name, run.lead] = outlook.chance[:, 0, job.event]
             if job.layers:

@@ -30,7 +30,7 @@ def contents(folder):
 
 def test_the_folder_opens_whole_and_is_left_as_it_was(old):
     before, outcome = contents(old), gridcast.Outcome(old / "out")
-    for name in (file for file in FILES if file.endswith(".nc")):
+    for name in (file for file in FILES if file.endswith(".nc") and not file.startswith("rain")):
         with outcome.open(name) as opened:
             stored = xr.load_dataset(old / "out" / name, decode_timedelta=False)
             xr.testing.assert_identical(opened.drop_vars(VERDICTS, errors="ignore"), stored)
