@@ -5,25 +5,30 @@ python -m benchmarks.bulletin [FOLDER]
 The bulletin needs a finished run, which takes some minutes. Give a folder to keep and reuse it.
 """
 
-import io
 import resource
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
+from types import SimpleNamespace
 
 import cartopy.crs as ccrs
 import numpy as np
 import shapely
 import xarray as xr
 from matplotlib.figure import Figure
+from PIL import Image
 
 import gridcast
 from benchmarks.timing import cpu_seconds
+from gridcast.conventions import Categories
 from gridcast.demo.synthetic import write_demo
-from gridcast.grid.shapes import Zones, bundled, load_boundary, write_shapes
+from gridcast.grid.shapes import Zones, bundled, default_zones, load_boundary, write_shapes
 from gridcast.grid.zones import zone_weights
-from gridcast.products.maps import plot_map
+from gridcast.products.ground import Ground
+from gridcast.products.maps import Layer, plot_map
+from gridcast.products.scales import index_scale
+from gridcast.products.sheet import Press
 from gridcast.products.style import DOTS_PER_INCH
 from gridcast.products.view import View
 
@@ -37,7 +42,10 @@ def districts(count: int = 150) -> Zones:
     seeds = shapely.multipoints(points[shapely.contains(PAKISTAN.geometry, points)][:count])
     tiles = shapely.get_parts(shapely.voronoi_polygons(seeds, extend_to=PAKISTAN.geometry))
     shapes = shapely.segmentize(shapely.intersection(tiles, PAKISTAN.geometry), 0.02)
-    return Zones([f"District {n + 1}" for n in range(count)], list(shapes), "made-up districts")
+    names, provinces = [f"District {n + 1}" for n in range(count)], default_zones(PAKISTAN)
+    within = shapely.STRtree(provinces.geometries).nearest(shapely.point_on_surface(shapes))
+    groups = {name: provinces.names[n] for name, n in zip(names, within, strict=True)}
+    return Zones(names, list(shapes), "made-up districts", groups)
 
 
 def field(step: float) -> xr.DataArray:
@@ -60,11 +68,17 @@ def time_weights(zones: Zones, step: float) -> None:
     print(f"weights, {like.size:,} cells: {ours:.2f} s; shapely {theirs / ours:.0f}x")
 
 
-def time_map(zones: Zones, step: float) -> None:
+def time_map(zones: Zones, step: float, folder: Path) -> None:
+    """A PNG file of one size, by each route. A run's maps share their ground, as Cartopy's do."""
     data, degrees = field(step), ccrs.PlateCarree()
+    facts = {"title": "Benchmark", "bulletin": {}}
+    press = Press(SimpleNamespace(facts=facts, ground=Ground(data, PAKISTAN, zones)), folder)
+
+    def in_a_run() -> None:
+        press.map("map", Layer(data, index_scale(Categories())), "A title", "A subtitle")
 
     def draw(own: bool) -> None:
-        figure = Figure((5.4, 6.5))
+        figure = Figure(size)
         ax = figure.add_subplot(projection=degrees)
         if own:
             plot_map(data, ax=ax, boundary=PAKISTAN, zones=zones)
@@ -72,10 +86,16 @@ def time_map(zones: Zones, step: float) -> None:
             data.plot(ax=ax, transform=degrees, levels=9)
             for shapes in (bundled("countries")[1], zones.geometries):
                 ax.add_geometries(shapes, degrees, facecolor="none", edgecolor="black")
-        figure.savefig(io.BytesIO(), dpi=DOTS_PER_INCH)
+        figure.savefig(folder / "peer.png", dpi=DOTS_PER_INCH)
 
-    ours, theirs = (cpu_seconds(lambda own=own: draw(own)) for own in (True, False))
-    print(f"map, {data.size:,} cells: {ours:.2f} s; xarray with Cartopy {theirs / ours:.1f}x")
+    run = cpu_seconds(in_a_run, 7)
+    with Image.open(folder / "map.png") as image:
+        size = np.divide(image.size, DOTS_PER_INCH)
+    alone, theirs = (cpu_seconds(lambda own=own: draw(own), 7) for own in (True, False))
+    print(
+        f"map, {data.size:,} cells: in a run {run:.3f} s, xarray with Cartopy {theirs / run:.1f}x; "
+        f"plot_map and savefig {alone:.3f} s, {theirs / alone:.1f}x"
+    )
 
 
 def time_bulletin(zones: Zones, folder: Path) -> None:
@@ -83,7 +103,7 @@ def time_bulletin(zones: Zones, folder: Path) -> None:
     if not study.exists():
         write_demo(folder, resolution=RESOLUTION)
         write_shapes(folder / "districts.geojson", None, zones)
-        setting = '[region]\nzones = { path = "districts.geojson", name = "name" }'
+        setting = '[region]\nzones = { path = "districts.geojson", name = "name", group = "group" }'
         study.write_text(study.read_text().replace("[region]", setting))
     gridcast.run(study, out)
     (out / "bulletin.html").unlink()
@@ -106,8 +126,8 @@ def time_bulletin(zones: Zones, folder: Path) -> None:
 
 if __name__ == "__main__":
     ZONES = districts()
-    for spacing in (0.25, 0.04):
-        time_weights(ZONES, spacing)
-        time_map(ZONES, spacing)
     with tempfile.TemporaryDirectory() as scratch:
+        for spacing in (0.25, 0.04):
+            time_weights(ZONES, spacing)
+            time_map(ZONES, spacing, Path(scratch))
         time_bulletin(ZONES, Path(sys.argv[1] if sys.argv[1:] else scratch))

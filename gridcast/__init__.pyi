@@ -39,6 +39,7 @@ from .products.plots import plot_models as plot_models
 from .products.plots import plot_reliability as plot_reliability
 from .products.plots import plot_roc as plot_roc
 from .products.plots import plot_skill_by_lead as plot_skill_by_lead
+from .products.plots import plot_trigger as plot_trigger
 from .products.series_report import plot_pacf as plot_pacf
 from .products.series_report import plot_qq as plot_qq
 from .products.series_report import plot_scatter as plot_scatter

@@ -2,6 +2,7 @@
 
 import json
 import os
+from collections.abc import Iterator
 from dataclasses import replace
 from enum import StrEnum
 from functools import cached_property
@@ -21,7 +22,7 @@ from gridcast.conventions import (
     parse_month,
 )
 from gridcast.errors import GridcastError, suggest
-from gridcast.io.text import read_result_table
+from gridcast.io.text import read_result_table, result_pieces
 from gridcast.seasons import Season
 from gridcast.verification.uncertainty import VERDICTS, stored_verdicts
 
@@ -73,6 +74,7 @@ class File(StrEnum):
     DRIVERS = "drivers", "forecast"
     MAPS = "maps", "bulletin", "listed"
     BULLETIN = "bulletin.html", "bulletin", "always", "listed"
+    BRIEF = "brief.html", "bulletin", "always", "listed"
     REVIEW = "review", "review"
 
 
@@ -165,8 +167,10 @@ class Results:
 
     def rows(self, name: str, **wanted: object) -> pd.DataFrame:
         """`pick` from a CSV file, which is never all in memory."""
-        found = read_result_table(self.path(name), lambda piece: pick(piece, **wanted))
-        return self._migrated(name, found)
+        return pd.concat(pick(piece, **wanted) for piece in self.pieces(name))
+
+    def pieces(self, name: str) -> Iterator[pd.DataFrame]:
+        return (self._migrated(name, piece) for piece in result_pieces(self.path(name)))
 
     @property
     def area(self) -> pd.DataFrame:

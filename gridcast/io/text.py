@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +12,14 @@ from gridcast.io.atomic import atomic
 
 # A spreadsheet runs a cell that starts with one of these; a leading apostrophe makes it text.
 _FORMULA = r"'*[=+\-@\t\r]"
+_GUARD = f"^'(?={_FORMULA})"
 _ROWS_AT_ONCE = 100_000
+_NAMES = ("zone", "season", "series", "category", "predictor", "layer", "years_fired")
+_AS_WRITTEN: dict[str, Any] = {
+    "dtype": dict.fromkeys(_NAMES, str),
+    "keep_default_na": False,
+    "na_values": [""],
+}
 
 
 def _replace_in_text(table: pd.DataFrame, pattern: str, replacement: str) -> pd.DataFrame:
@@ -33,18 +40,15 @@ def write_table(table: pd.DataFrame | Iterable[pd.DataFrame], path: Path) -> Non
             guarded.to_csv(file, index=False, header=not file.tell(), float_format="%.6g")
 
 
-def read_result_table(
-    path: Path, keep: Callable[[pd.DataFrame], pd.DataFrame] | None = None
-) -> pd.DataFrame:
-    """Read back what `write_table` wrote. `keep` cuts it down piece by piece, to save memory."""
-    names = dict.fromkeys(("zone", "season", "series", "category", "predictor", "layer"), str)
-    names["years_fired"] = str
-    options: dict[str, Any] = {"dtype": names, "keep_default_na": False, "na_values": [""]}
-    guard = f"^'(?={_FORMULA})"
-    if keep is None:
-        return _replace_in_text(pd.read_csv(path, **options), guard, "")
-    with pd.read_csv(path, chunksize=_ROWS_AT_ONCE, low_memory=False, **options) as pieces:
-        return pd.concat([keep(_replace_in_text(piece, guard, "")) for piece in pieces])
+def read_result_table(path: Path) -> pd.DataFrame:
+    """Read back what `write_table` wrote."""
+    return _replace_in_text(pd.read_csv(path, **_AS_WRITTEN), _GUARD, "")
+
+
+def result_pieces(path: Path) -> Iterator[pd.DataFrame]:
+    """`read_result_table` a piece at a time, for tables of millions of rows."""
+    with pd.read_csv(path, chunksize=_ROWS_AT_ONCE, low_memory=False, **_AS_WRITTEN) as pieces:
+        yield from (_replace_in_text(piece, _GUARD, "") for piece in pieces)
 
 
 def file_stem(name: str) -> str:

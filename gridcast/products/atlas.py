@@ -2,20 +2,19 @@
 
 import numpy as np
 import xarray as xr
+from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from gridcast.conventions import WHOLE_REGION, month_in_words, variable_name
+from gridcast.conventions import month_in_words, variable_name
 from gridcast.io.text import file_stem
-from gridcast.products import plots, scales, style, words
+from gridcast.products import advice, plots, scales, style, words
 from gridcast.products.ground import Ground
-from gridcast.products.maps import Layer
-from gridcast.products.sheet import INNER, Press
+from gridcast.products.maps import TERCILES, Layer, tercile_layer
+from gridcast.products.sheet import COLUMN, Press, Sheet
 from gridcast.products.view import Outlook, View, change_since
-from gridcast.results import File, pick
+from gridcast.results import File
 
-_MEANINGS = {"spi": "rain alone", "spei": "rain less evaporative demand", "spti": "rain and heat"}
-
-_HEIGHT = 2.0
+_HEIGHT = 1.6
 
 
 def condition_names(results: View) -> list[str]:
@@ -38,10 +37,17 @@ def draw_conditions(press: Press) -> None:
         return
     for name, label in zip(names, labels, strict=True):
         index, _, months = name.rpartition("_")
-        meaning = f", from {_MEANINGS[index]}" if index in _MEANINGS else ""
+        meaning = f", from {words.MEANINGS[index]}" if index in words.MEANINGS else ""
         layer = Layer(results.conditions[name], scales.index_scale(results.categories, label))
-        subtitle = f"The last {months} months{meaning}"
-        _both(press, f"conditions-{name}", layer, f"{label} to {month}", subtitle, notes)
+        subtitle = f"How dry it has been to the end of {month}{meaning}"
+        title, stem = f"The last {words.months(int(months))}: {label}", f"conditions-{name}"
+        _both(press, stem, layer, title, subtitle, notes, name in _drawn_conditions(results))
+
+
+def _drawn_conditions(results: View) -> set[str]:
+    """The index over 3 and 6 months and its longest window, and rain alone over 6."""
+    own = [name for name in condition_names(results) if name.startswith(results.facts["index"])]
+    return {*own[-1:], *(name for name in own if name.endswith(("_3", "_6"))), "spi_6"}
 
 
 def draw_outlook(press: Press, outlook: Outlook) -> None:
@@ -53,10 +59,21 @@ def draw_outlook(press: Press, outlook: Outlook) -> None:
         scale = scales.probability_scale(results.normal(outlook, category))
         chance, title = results.chance(outlook, category), drawn_event(results, category)
         _draw(press, outlook, or_worse_stem(category), chance, scale, f"chance of {title}")
+    if outlook.has_rain:
+        _draw_terciles(press, outlook)
     scale = scales.index_scale(results.categories, f"Expected {results.index}", fine=True)
     _draw(
         press, outlook, "expected", outlook.fields["expected"], scale, f"expected {results.index}"
     )
+
+
+def _draw_terciles(press: Press, outlook: Outlook) -> None:
+    title, subtitle = f"{outlook.drawn_name}: rain", outlook_subtitle(press.results, outlook)
+    notes = f"White: no third reaches 40%. {advice.rain_skill_line(press.results, outlook)}"
+    press.map(f"{outlook.stem}-terciles", tercile_layer(outlook.fields), title, subtitle, notes)
+    for name in TERCILES if press.results.ground.kind == "grid" else ():
+        about = f"{title}: chance of {name.removeprefix('rain_')} normal. {subtitle}"
+        press.raster(f"{outlook.stem}-{name}", outlook.fields[name], about, notes)
 
 
 def draw_skill(press: Press, outlook: Outlook) -> None:
@@ -68,7 +85,7 @@ def draw_skill(press: Press, outlook: Outlook) -> None:
 def draw_change(press: Press, outlook: Outlook) -> None:
     results, change = press.results, change_since(press.results, outlook)
     if change and change.field is not None and not results.single:
-        label = f"Change in the chance of {drawn_event(results, results.drought)}, in points"
+        label = "Change in the chance of drought, in points"
         scale = scales.diverging_scale(label, (3, 10, 25), dry_above=True)
         title = f"change since {month_in_words(change.since)}"
         _draw(press, outlook, "change", 100 * change.field, scale, title)
@@ -107,10 +124,11 @@ def _draw_chances(press: Press, outlook: Outlook) -> None:
     results = press.results
     names = results.categories.names[1:]
     title, subtitle = f"{outlook.drawn_name}: chance of drought", outlook_subtitle(results, outlook)
-    sheet = press.sheet(title, subtitle, 0.5 * len(names) + 0.3, words.skill_line(results, outlook))
+    notes = words.skill_line(results, outlook)
+    sheet = press.sheet(title, subtitle, 0.5 * len(names) + 0.3, notes, COLUMN)
     labels = [words.capital(drawn_event(results, name)).replace(" drought", "") for name in names]
     left = max(style.text_width(label, style.TEXT_SIZE) for label in labels) + 0.15
-    ax = sheet.axes(left, 0.25, 5.1 - left, 0.5 * len(names))
+    ax = sheet.axes(left, 0.25, COLUMN - left, 0.5 * len(names))
     forecast = np.array([results.chance(outlook, name).item() for name in names])
     normal = np.array([results.normal(outlook, name) for name in names])
     y = np.arange(len(names))
@@ -120,7 +138,7 @@ def _draw_chances(press: Press, outlook: Outlook) -> None:
     ):
         bars = ax.barh(y + shift, np.nan_to_num(values), 0.36, color=colour, label=label)
         ax.bar_label(bars, [scales.chance(value) for value in values], padding=3, size=8)
-    ax.set(xticks=[], xlim=(0, 1.15 * np.nanmax([forecast, normal])), ylim=(len(y) - 0.5, -0.5))
+    ax.set(xticks=[], xlim=(0, 1.25 * np.nanmax([forecast, normal])), ylim=(len(y) - 0.5, -0.5))
     style.tidy(ax, "").spines["bottom"].set_visible(False)
     ax.set_yticks(y, labels, size=style.TEXT_SIZE)
     style.legend_above(ax)
@@ -131,9 +149,12 @@ def _as_list(labels: list[str], values: list[xr.DataArray]) -> xr.DataArray:
     return xr.DataArray([value.item() for value in values], coords={"place": labels})
 
 
-def _both(press: Press, stem: str, layer: Layer, title: str, subtitle: str, notes: str) -> None:
+def _both(
+    press: Press, stem: str, layer: Layer, title: str, subtitle: str, notes: str, drawn: bool = True
+) -> None:
     """The picture and, on a grid, its GeoTIFF."""
-    press.map(stem, layer, title, subtitle, notes)
+    if drawn:
+        press.map(stem, layer, title, subtitle, notes)
     if press.results.ground.kind != "grid":
         return
     values = layer.values if layer.judged is None else layer.values.where(layer.judged == 1)
@@ -143,18 +164,22 @@ def _both(press: Press, stem: str, layer: Layer, title: str, subtitle: str, note
         press.raster(f"{stem}_shown", layer.shown.where(values.notnull()), about, notes)
 
 
+def _chart(press: Press, title: str, subtitle: str, notes: str) -> tuple[Sheet, Axes]:
+    sheet = press.sheet(title, subtitle, _HEIGHT + 0.55, notes, COLUMN)
+    return sheet, sheet.axes(0.56, 0.32, COLUMN - 0.68, _HEIGHT)
+
+
 def draw_history(press: Press, outlook: Outlook) -> None:
     """What has happened in this season through the years."""
     results, season = press.results, outlook.season
-    rows = pick(results.area, season=season.name, zone=WHOLE_REGION)
     title = f"{outlook.drawn_season} droughts through the years"
     first, last = results.facts["calibration"]
     notes = f"{results.index} of {season.span}, standardised on {first}\N{EN DASH}{last}."
     if results.single:
-        sheet = press.sheet(title, f"The season's {results.index}", _HEIGHT + 0.45, notes)
-        ax = sheet.axes(0.5, 0.2, INNER - 0.6, _HEIGHT)
+        sheet, ax = _chart(press, title, f"The season's {results.index}", notes)
         with results.open(File.OBSERVED) as stored:
             index = stored["observed"].sel(season=season.name).squeeze().to_series().dropna()
+        index = index[season.end(index.index) <= results.issue]
         categories = results.categories
         colours = (scales.NO_DATA, *style.drought_colours(len(categories.limits)))
         for number, (name, colour) in enumerate(zip(categories.names, colours, strict=True)):
@@ -166,55 +191,31 @@ def draw_history(press: Press, outlook: Outlook) -> None:
             )
         ax.axhline(0, color=style.INK, lw=0.6)
         ax.set(ylabel=results.index, xmargin=0.015)
-        ax.xaxis.set_major_locator(MaxNLocator(8, integer=True, steps=[1, 2, 5, 10]))
+        ax.xaxis.set_major_locator(MaxNLocator(5, integer=True, steps=[1, 2, 5, 10]))
         ax.yaxis.set_major_locator(MaxNLocator(7, integer=True))
         style.legend_above(style.tidy(ax))
     else:
         subtitle = f"Share of the {results.whole} in each category"
         notes += " The forecast's line is its 80% range."
-        sheet = press.sheet(title, subtitle, _HEIGHT + 0.45, notes)
-        plots.plot_area(rows, ax=sheet.axes(0.58, 0.2, INNER - 0.68, _HEIGHT), titled=False)
+        sheet, ax = _chart(press, title, subtitle, notes)
+        plots.plot_area(results.regional_rows(outlook), ax=ax, titled=False)
     press.print(f"{outlook.stem}-history", sheet)
 
 
 def draw_track_record(press: Press, outlook: Outlook) -> None:
-    results, season, lead = press.results, outlook.season.name, outlook.lead
+    results, lead = press.results, outlook.lead
     if results.headline not in results.scores(outlook).index:
         return
     name, event = outlook.drawn_season, drawn_event(results, results.drought)
     first, last = results.facts["years"]
     notes = f"Hindcasts for {first}\N{EN DASH}{last}, {results.facts['scheme']} scheme."
-    ahead = f"{lead} month{'s' * (lead > 1)} before the season's end"
-    skill = plots.pooled_part(results.skill_maps)
+    ahead = f"{words.months(lead)} before the season's end"
 
-    rows = pick(results.area, season=season, zone=WHOLE_REGION)
-    what = f"Share of the {results.whole} in {event}"
+    rows, what = results.regional_rows(outlook), f"Share of the {results.whole} in {event}"
     if results.single:
         what, rows = f"Chance of {event}, and the years it came", rows.assign(low=np.nan)
-    title = f"{name}: hindcasts and what happened"
-    sheet = press.sheet(title, f"{what}, forecast {ahead}", _HEIGHT + 0.45, notes)
-    ax = sheet.axes(0.58, 0.2, INNER - 0.68, _HEIGHT)
-    plots.plot_hindcast_area(rows, lead=lead, model=results.headline, ax=ax, titled=False)
-    press.print(f"{outlook.stem}-hindcast", sheet)
-
-    intervals = f"{notes} Lines are 95% intervals; zero is no skill."
-    sheet = press.sheet(f"{name}: the models side by side", f"Forecast {ahead}", 2.45, intervals)
-    plots.plot_models(skill, season, lead, ax=sheet.axes(0.98, 0, INNER - 1.5, 2.05), titled=False)
-    press.print(f"{outlook.stem}-models", sheet)
-
-    models = list(dict.fromkeys((results.headline, "esp")))
-    reading = "Reliable chances lie on the left diagonal; useful warnings rise above the right one."
-    subtitle = f"{event[:1].upper()}{event[1:]}, forecast {ahead}"
-    sheet = press.sheet(f"{name}: reliability and ROC", subtitle, 2.35, f"{notes} {reading}")
-    for plot, left in ((plots.plot_reliability, 0.55), (plots.plot_roc, 3.17)):
-        ax = sheet.axes(left, 0.02, 1.9, 1.9)
-        plot(skill, season, lead, models=models, ax=ax, titled=False)
-    press.print(f"{outlook.stem}-reliability_roc", sheet)
-
-    if (skill["years"].sel(season=season, model=results.headline).to_numpy() > 0).sum() > 1:
-        models = [results.headline, "trend", "esp", "persistence"]
-        subtitle = "ESP uses only the months already observed"
-        sheet = press.sheet(f"{name}: skill by lead", subtitle, 2.35, intervals)
-        ax = sheet.axes(0.58, 0.2, INNER - 0.68, 1.72)
-        plots.plot_skill_by_lead(skill, season, models=models, ax=ax, titled=False)
-        press.print(f"{outlook.stem}-skill_by_lead", sheet)
+    if (rows["kind"] == "hindcast").any():
+        title = f"{name}: hindcasts and what happened"
+        sheet, ax = _chart(press, title, f"{what}, forecast {ahead}", notes)
+        plots.plot_hindcast_area(rows, lead=lead, model=results.headline, ax=ax, titled=False)
+        press.print(f"{outlook.stem}-hindcast", sheet)

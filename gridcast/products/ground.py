@@ -13,7 +13,7 @@ from gridcast.grid.boxes import Box
 from gridcast.grid.shapes import NATURAL_EARTH, Boundary, Zones, box_around, bundled
 from gridcast.grid.zones import grid_axes
 
-_FINEST_DETAIL = 1 / 1500  # of the map's width: less than a dot in print
+_FINEST_DETAIL = 1 / 1000  # of the map's width: less than a dot in print
 
 
 class Ground:
@@ -66,12 +66,20 @@ class Ground:
         return (lon - middle + 180) % 360 - 180 + middle, lat
 
     @cached_property
+    def inside(self) -> Array:
+        """Which cells would show as gaps if they had no value."""
+        if self.kind != "grid" or not self.boundary:
+            return np.ones(self.like.size, bool)
+        lon, lat = self._coordinates
+        return shapely.contains_xy(self.boundary.geometry, (lon + 180) % 360 - 180, lat)
+
+    @cached_property
     def extent(self) -> Box:
         """The map's west, east, south and north."""
         west, east, south, north = self._occupied
         squeeze = self.squeeze
         width, height = (east - west) * squeeze, north - south
-        margin = 0.07 if self.kind == "points" else 0.03 * self.borders
+        margin = 0.12 if self.kind == "points" else 0.03 * self.borders
         margin = max(width, height) * margin if width or height else 4
         width, height = width + 2 * margin, height + 2 * margin
         width, height = max(width, height / self.shape[1]), max(height, width * self.shape[0])
@@ -126,16 +134,26 @@ class Ground:
 
     def _in_view(self, geometries: Array | list[Geometry], join: bool) -> Array:
         west, east, south, north = self.extent
-        pad, views = (east - west) / 6, []  # other projections see past the corners
+        shapes, pad = np.array(geometries, dtype=object), (east - west) / 6  # for other projections
+        left, bottom, right, top = shapely.bounds(shapes).T
+        parts, owners = [], []
         for turn in (-360, 0, 360):
             box = (west - pad + turn, south - pad, east + pad + turn, north + pad)
-            cut = shapely.clip_by_rect(np.array(geometries, dtype=object), *box)
-            cut = shapely.simplify(cut, (east - west) * _FINEST_DETAIL, preserve_topology=join)
-            views.append(shapely.transform(cut, lambda xy, turn=turn: xy - (turn, 0)))
+            near = (right >= box[0]) & (top >= box[1]) & (left <= box[2]) & (bottom <= box[3])
+            cut = shapely.clip_by_rect(shapes[near], *box)
+            simple = shapely.simplify(cut, (east - west) * _FINEST_DETAIL, preserve_topology=False)
+            cut = np.where(shapely.is_empty(simple) & join, cut, simple)
+            cut = shapely.transform(cut, lambda xy, turn=turn: xy - (turn, 0))
+            found, owner = shapely.get_parts(cut, return_index=True)
+            parts.append(found[kept := _is_polygon(found)])
+            owners.append(np.flatnonzero(near)[owner[kept]])
+        found, owner = np.concatenate(parts), np.concatenate(owners)
         if not join:
-            return np.concatenate(views)
-        joined = (polygons(np.array(copies)) for copies in zip(*views, strict=True))
-        return np.array([shapely.MultiPolygon(list(parts)) for parts in joined], dtype=object)
+            return found
+        joined, order = np.full(len(shapes), shapely.MultiPolygon()), owner.argsort(kind="stable")
+        if found.size:
+            shapely.multipolygons(found[order], indices=owner[order], out=joined)
+        return joined
 
     @cached_property
     def _coordinates(self) -> tuple[Array, Array]:
@@ -163,8 +181,11 @@ class Ground:
         shapes = [self.boundary.geometry] if self.boundary else []
         if self.kind == "zones" and self.zones:
             shapes += self.zones.geometries
-        elif not self.boundary:
-            shapes += list(shapely.points(*self._coordinates))
+        else:
+            points = shapely.multipoints(np.column_stack(self._coordinates))
+            # Stations in one corner of a country get a map of that corner.
+            if not shapes or 3 * points.envelope.area < shapes[0].envelope.area:
+                shapes = [points]
         return box_around(shapely.geometrycollections(shapely.get_parts(shapes)))
 
 
@@ -177,7 +198,11 @@ def same_cells(one: xr.DataArray, other: xr.DataArray) -> bool:
 def polygons(shapes: Array) -> Array:
     """The polygons that some shapes are made of."""
     parts = shapely.get_parts(shapely.get_parts(shapes))
-    return parts[(shapely.get_dimensions(parts) == 2) & ~shapely.is_empty(parts)]
+    return parts[_is_polygon(parts)]
+
+
+def _is_polygon(parts: Array) -> Array:
+    return (shapely.get_type_id(parts) == shapely.GeometryType.POLYGON) & ~shapely.is_empty(parts)
 
 
 def rings(shapes: Array) -> tuple[Array, Array]:

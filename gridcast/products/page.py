@@ -2,66 +2,63 @@
 
 import base64
 import io
-import mimetypes
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import jinja2
-import numpy as np
 from PIL import Image
 
 from gridcast.io.atomic import atomic
 
-TEMPLATES = Path(__file__).with_name("templates")
+
+class Caption(NamedTuple):
+    title: str
+    subtitle: str = ""
+    notes: str = ""
 
 
 @dataclass(frozen=True)
 class Picture:
-    """A picture as a page shows it."""
+    """A PNG file for a page. A `wide` one takes a row, and scrolls sideways on a phone."""
 
-    uri: str
-    alt: str
-    width: int
-    height: int
+    png: bytes
+    size: tuple[int, int]
+    caption: Caption
+    wide: bool
+    hidden: tuple[int, int] = (0, 0)
+    """The rows at its top and foot that the page leaves out, since it sets their words itself."""
+
+    @classmethod
+    def of(cls, image: Image.Image, dots: float, *shown: Any) -> Self:
+        image.save(buffer := io.BytesIO(), "png", dpi=(dots, dots), compress_level=2)
+        return cls(buffer.getvalue(), image.size, *shown)
+
+    @property
+    def uri(self) -> str:
+        return data_uri(self.png, "image/png")
 
 
-def render_page(
-    template: str | Path, path: Path, *, title: str, synthetic: bool = False, **context: Any
-) -> Path:
-    """Fill a Jinja template, given as text or a file, and write it. Every value is escaped.
-
-    A template extends "page.html" and fills its `body` block. Tables of class `sortable` sort
-    by each cell's `data-value`, or else by its text.
-    """
-    environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(TEMPLATES),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    source = template.read_text(encoding="utf-8") if isinstance(template, Path) else template
-    page = environment.from_string(source).render(title=title, synthetic=synthetic, **context)
+def render_page(template: str, path: Path, *, title: str, synthetic: bool, **context: Any) -> Path:
+    """Fill one of the templates and write it. Every value is escaped."""
+    page = _templates().get_template(template).render(title=title, synthetic=synthetic, **context)
     with atomic(path) as partial:
         partial.write_text(page, encoding="utf-8")
     return path
 
 
-def picture(source: Path | Image.Image) -> str:
-    """A chart or map as a data URI, in few enough colours to keep the page small."""
-    if isinstance(source, Path):
-        if source.suffix.lower() != ".png":
-            return data_uri(source.read_bytes(), mimetypes.guess_type(source)[0] or "image/png")
-        with Image.open(source) as opened:
-            source = opened.convert("RGB")
-    buffer = io.BytesIO()
-    few = source.quantize(255, Image.Quantize.FASTOCTREE)
-    palette = np.reshape(few.getpalette() or [], (-1, 3))
-    palette[palette.min(axis=1) > 248] = 255  # the paper, which averaging has tinted
-    few.putpalette(palette.ravel().tolist())
-    few.save(buffer, "png", compress_level=5)
-    return data_uri(buffer.getvalue(), "image/png")
+@cache
+def _templates() -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "ensure_ascii": False}
+    return environment
 
 
 def data_uri(content: bytes, kind: str) -> str:

@@ -18,7 +18,7 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 from gridcast.conventions import WHOLE_REGION
 from gridcast.errors import GridcastError, suggest
 from gridcast.products import style
-from gridcast.products.scales import number
+from gridcast.products.scales import OUTCOMES, number
 from gridcast.products.style import INK, MUTED, SMALL_SIZE, model_colour, model_label
 from gridcast.results import File, Results, pick
 
@@ -92,6 +92,42 @@ def plot_hindcast_area(
         ax.fill_between(past.index, past["low"], past["high"], label="80% range", **band)
     _finish_area(ax, f"{category_label(category, names)} or worse")
     return _titled(ax, titled, f"{model_label(model)} at lead {lead}: {title}", attrs)
+
+
+def plot_trigger(
+    results: Folder,
+    zone: str = WHOLE_REGION,
+    season: str | None = None,
+    lead: int | None = None,
+    *,
+    ax: Axes | None = None,
+    titled: bool = True,
+) -> Axes:
+    """A zone's chance in each past year beside the trigger's threshold, and what came of it.
+
+    Example:
+        >>> gridcast.plot_trigger(outcome, "Sindh", "rabi", 3)
+    """
+    stored = Results(results)
+    rows, own = _rows_of_zone(stored, File.TRIGGER_YEARS, zone), {}
+    for name, wanted in {"zone": zone, "season": season, "lead": lead}.items():
+        own[name] = _chosen(name, wanted, rows[name].unique())
+        rows = rows[rows[name] == own[name]]
+    ax, rows = style.given_or_new(ax), rows.set_index("year")
+    outcome = 2 * rows["happened"].astype(float) + rows["fired"].astype(float)
+    for step, (label, colour) in reversed(list(enumerate(OUTCOMES.values()))):
+        # A year that was given no chance at all must still show.
+        heights = rows["chance"].clip(lower=1).where(outcome == step)
+        columns(ax, heights, color=colour, label=f"{label.capitalize()} ({heights.count()})")
+    ax.step(rows.index, rows["threshold"], where="mid", color=INK, lw=0.9, label="Threshold")
+    _finish_area(ax, "Chance given")
+    if not stored.rows(File.ZONE_SKILL, **own)["skill_shown"].any():
+        ax.set_xlabel("No skill is shown: this trigger is no better than chance")
+    where = (
+        "the whole region" if own["zone"] == WHOLE_REGION else style.plain(own["zone"], "a zone")
+    )
+    title = f"Trigger for {where}: {_season_label(own['season'])}, lead {own['lead']}"
+    return _titled(ax, titled, title, stored.facts)
 
 
 def plot_models(
@@ -198,7 +234,9 @@ def plot_roc(
             label=label,
             zorder=3 - len(ax.lines) / 10,
         )
-    ax.legend(loc="lower right", title="Area under curve", title_fontsize=7, **style.LEGEND)
+    ax.legend(
+        loc="lower right", title="Area under curve", title_fontsize=SMALL_SIZE, **style.LEGEND
+    )
     return _titled(ax, titled, f"ROC: {title}", skill.attrs)
 
 
@@ -256,7 +294,7 @@ def _area_rows(
             )
     else:
         stored = Results(results)
-        table, attrs = stored.area, stored.facts
+        table, attrs = _rows_of_zone(stored, File.AREA, zone), stored.facts
     table = pick(table, zone=(zone := _chosen("zone", zone, table["zone"].unique())))
     chosen = _chosen("season", season, table["season"].unique())
     where = "" if zone == WHOLE_REGION else style.plain(zone)
@@ -264,6 +302,14 @@ def _area_rows(
         pick(table, season=chosen),
         attrs,
         ", ".join(filter(None, (_season_label(chosen), where))),
+    )
+
+
+def _rows_of_zone(results: Results, name: str, zone: str) -> pd.DataFrame:
+    """A zone's rows of a table that may be huge, and a row of each other zone to suggest it by."""
+    return pd.concat(
+        piece[(piece["zone"].str.casefold() == str(zone).casefold()) | ~piece["zone"].duplicated()]
+        for piece in results.pieces(name)
     )
 
 
@@ -322,8 +368,8 @@ def columns(ax: Axes, heights: pd.Series, **look: Any) -> None:
 def _finish_area(ax: Axes, label: str) -> None:
     ax.margins(x=0.015)
     ax.set(ylim=(0, min(max(ax.get_ylim()[1], 20), 102)), ylabel=label)
-    ax.xaxis.set_major_locator(MaxNLocator(8, integer=True, steps=[1, 2, 5, 10]))
-    ax.yaxis.set_major_locator(MaxNLocator(5, integer=True, steps=[1, 2, 5, 10]))
+    ax.xaxis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10]))
+    ax.yaxis.set_major_locator(MaxNLocator(6, integer=True, steps=[1, 2, 5, 10]))
     ax.yaxis.set_major_formatter(PercentFormatter(decimals=0))
     style.legend_above(style.tidy(ax))
 

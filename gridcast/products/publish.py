@@ -7,6 +7,7 @@ import uuid
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -37,7 +38,7 @@ _opened: dict[_Order, "View"] = {}
 def publish(
     folder: Path, into: Path | None = None, previous: Path | None = None, spread: Spread = map
 ) -> list[Path]:
-    """Write maps/ and bulletin.html under `into`, by default `folder`, and list the files.
+    """Write maps/ and the pages under `into`, by default `folder`, and list the files.
 
     `previous` is the archive folder of the issue before this one. `spread` maps a function over
     independent jobs, as a process pool's `map` does. Threads will not do: matplotlib is not safe
@@ -53,7 +54,7 @@ def publish(
         for paths, drawn in spread(partial(_draw, order), jobs):
             written += paths
             pictures |= drawn
-        return [*written, *spread(partial(_write_page, order), [pictures])]
+        return [*written, *chain(*spread(partial(_write_pages, order), [pictures]))]
     finally:
         _opened.clear()
 
@@ -75,10 +76,10 @@ def _draw(order: _Order, job: tuple[str, int]) -> tuple[list[Path], dict[str, Pi
     part, number = job
     drawings = {
         "outlook": (atlas.draw_outlook, atlas.draw_change),
-        "record": (atlas.draw_track_record,),
+        "record": (atlas.draw_history, atlas.draw_track_record),
         "drivers": (drivers.draw_drivers,),
         "composites": (drivers.draw_composites,),
-        "skill": (atlas.draw_skill, atlas.draw_history),
+        "skill": (atlas.draw_skill,),
     }
     with _results(order) as results:
         press = Press(results, order.into / File.MAPS)
@@ -89,8 +90,8 @@ def _draw(order: _Order, job: tuple[str, int]) -> tuple[list[Path], dict[str, Pi
     return press.written, press.pictures
 
 
-def _write_page(order: _Order, pictures: dict[str, Picture]) -> Path:
-    from gridcast.products.bulletin import write_bulletin
+def _write_pages(order: _Order, pictures: dict[str, Picture]) -> list[Path]:
+    from gridcast.products.bulletin import write_pages
 
     with _results(order) as results:
-        return write_bulletin(results, order.into / File.BULLETIN, pictures)
+        return write_pages(results, order.into, pictures)

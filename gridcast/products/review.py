@@ -8,29 +8,30 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from gridcast.conventions import WHOLE_REGION, month_in_words, month_label, parse_month
+from gridcast.conventions import (
+    WHOLE_REGION,
+    month_in_words,
+    month_label,
+    month_numbers,
+    parse_month,
+)
 from gridcast.errors import GridcastError
+from gridcast.indices.flags import judged
 from gridcast.io.text import write_table
 from gridcast.products import atlas, scales, style, tables, words
 from gridcast.products.bulletin import letterhead
 from gridcast.products.ground import same_cells
 from gridcast.products.maps import Layer
-from gridcast.products.page import TEMPLATES, render_page
+from gridcast.products.page import render_page
 from gridcast.products.sheet import Press
-from gridcast.products.view import Outlook, View, same_question
+from gridcast.products.view import Outlook, View, rolls_into, same_question
 from gridcast.results import ARCHIVE, File
 from gridcast.verification.deterministic import doubled_odds
+from gridcast.verification.uncertainty import FEWEST_TO_JUDGE, LEAST_SKILL
 
 log = logging.getLogger(__name__)
 
 _MOST_SHOWN = 12
-# Numbered as 2 x drought + warning.
-_OUTCOMES = {
-    "correct_none": ("rightly quiet", scales.NEUTRAL),
-    "false_alarm": ("false alarm", "#f5c242"),
-    "miss": ("miss", "#8f1d14"),
-    "hit": ("hit", "#2f7fbf"),
-}
 
 
 def review(folder: Path, into: Path | None = None) -> list[Path]:
@@ -48,10 +49,9 @@ def review(folder: Path, into: Path | None = None) -> list[Path]:
         for described in sorted(folder.glob(f"{ARCHIVE}/*/{File.RUN}"), reverse=True):
             with View(described.parent) as issued:
                 for outlook in issued.outlooks:
-                    if reason := _obstacle(results, record, issued, outlook):
-                        skipped.append(f"{outlook.name}, issue {issued.facts['issue']}: {reason}")
+                    if isinstance(seen := _seen(results, record, issued, outlook), str):
+                        skipped.append(f"{outlook.name}, issue {issued.facts['issue']}: {seen}")
                         continue
-                    seen = record.sel(season=outlook.season.name, year=outlook.year)
                     outcome = _outcome(results, issued, outlook, seen)
                     frames.append(_by_zone(results, issued, outlook, outcome, seen["weight"]))
                     if len(entries) < _MOST_SHOWN:
@@ -67,11 +67,10 @@ def review(folder: Path, into: Path | None = None) -> list[Path]:
             log.info("Not reviewed: %s", reason)
         write_table(pd.concat(frames), out / "review.csv")
         render_page(
-            TEMPLATES / "review.html",
+            "review.html",
             out / "review.html",
-            title=f"Forecast review: {results.facts['title']}",
-            synthetic=results.facts["synthetic"],
-            **letterhead(results),
+            **letterhead(results, "Forecast review"),
+            verdict=_verdict(pd.concat(frame.loc[[WHOLE_REGION]] for frame in frames)),
             entries=entries,
             older=len(frames) - len(entries),
             skipped=skipped,
@@ -80,20 +79,52 @@ def review(folder: Path, into: Path | None = None) -> list[Path]:
     return [*press.written, out / "review.csv", out / "review.html"]
 
 
-def _obstacle(results: View, record: xr.Dataset, issued: View, outlook: Outlook) -> str:
-    """Why a forecast cannot be reviewed, if it cannot."""
-    season = outlook.season
-    if not same_question(issued, results) or results.seasons.get(season.name) != season:
+def _seen(results: View, record: xr.Dataset, issued: View, outlook: Outlook) -> xr.Dataset | str:
+    """What observed.nc holds of a forecast's own months, or else why it cannot be reviewed."""
+    season, today = outlook.season, results.seasons.get(outlook.season.name)
+    if not same_question(issued, results) or not (today == season or rolls_into(season, today)):
         return "the study's index, calibration, categories or season have changed since"
-    observed = record["observed"].sel(season=season.name, drop=True)
-    if (
-        outlook.year not in observed["year"]
-        or np.isnan(observed.sel(year=outlook.year).values).all()
-    ):
+    seen = record.sel(season=season.name).reindex(year=[outlook.year]).isel(year=0)
+    if today != season:
+        seen = seen.assign(_moved_window(results, outlook))
+    if seen["observed"].isnull().all():
         return f"it needs observations to {month_in_words(outlook.end)}"
-    if not same_cells(observed.sel(year=outlook.year), issued.chance(outlook)):
+    if not same_cells(seen["observed"], issued.chance(outlook)):
         return "the study's cells have changed since"
-    return ""
+    return seen
+
+
+def _moved_window(results: View, outlook: Outlook) -> dict[str, xr.Variable]:
+    """The months that a rolling season had then, which observed.nc has since left behind."""
+    with results.open(File.INDEX) as indices, results.open(File.FLAGS) as flags:
+        name = f"{results.facts['index']}_{outlook.season.length}"
+        name = name if name in indices else results.facts["index"]
+        index = indices[name].assign_coords(time=month_numbers(indices["time"]))
+        counted = judged(flags[name].sel(month=outlook.season.last)).variable
+        return {
+            "observed": index.reindex(time=[outlook.end]).isel(time=0).variable.load(),
+            "scored": counted | results.facts.get("keep_doubtful_cells", False),
+        }
+
+
+def _verdict(rows: pd.DataFrame) -> tuple[str, str]:
+    """Whether the forecasts, all together, beat the normal chance: a heading and the reason."""
+    rows = rows.dropna(subset="brier")
+    if rows.empty:
+        return "These forecasts cannot be scored", "No place that was forecast could be judged."
+    gain, many = 1 - rows["brier"].sum() / rows["brier_normal"].sum(), len(rows) > 1
+    did = "beat" if gain >= LEAST_SKILL else "did worse than" if -gain >= LEAST_SKILL else ""
+    error = f"{words.percent(100 * abs(gain))} {'smaller' if gain > 0 else 'larger'}"
+    text = (
+        f"{'Their' if many else 'Its'} error (the Brier score) was {error} than that of always "
+        "quoting the normal chance of drought."
+    )
+    if many:
+        text += f" {(rows['brier'] < rows['brier_normal']).sum()} of the {len(rows)} did better."
+    if (seasons := len(rows.groupby(["season", "year"]))) < FEWEST_TO_JUDGE:
+        text += f" {'One season proves' if seasons == 1 else f'{seasons} seasons prove'} little:"
+        text += " the bulletin's track record is the better guide."
+    return f"The forecast{'s' * many} {did or 'did about as well as'} the normal chance", text
 
 
 def _outcome(results: View, issued: View, outlook: Outlook, seen: xr.Dataset) -> xr.Dataset:
@@ -131,7 +162,7 @@ def _draw(
     subtitle = f"{results.index} of {outlook.season.span}"
     press.map(f"{stem}-observed", layer, f"{name}: what happened", subtitle)
     warned = f"A warning is a chance of {scales.chance(doubled_odds(normal))} or more"
-    scale = scales.named_scale(warned, dict(_OUTCOMES.values()))
+    scale = scales.named_scale(warned, dict(scales.OUTCOMES.values()))
     layer = Layer(outcome["number"], scale, None, judged)
     press.map(f"{stem}-outcome", layer, f"{name}: hits, misses and false alarms", made)
 
@@ -142,14 +173,15 @@ def _entry(
     results, stem = press.results, _stem(issued, outlook)
     return {
         "name": outlook.name,
+        "window": words.window(outlook),
         "since": month_in_words(issued.issue),
         "raw": issued.facts["raw"],
         "late": parse_month(issued.facts["made"]) > outlook.end,
         "summary": _in_words(results, frame.loc[WHOLE_REGION], index),
         "normal": scales.chance(issued.normal(outlook)),
         "warning": scales.chance(doubled_odds(issued.normal(outlook))),
-        "pictures": [shown for key, shown in press.pictures.items() if key.startswith(stem)],
-        "table": None if results.single else _table(results, frame),
+        "pictures": [shown for key, shown in press.pictures.items() if key.startswith(f"{stem}-")],
+        "table": None if results.single else _table(results, outlook, frame),
     }
 
 
@@ -165,7 +197,7 @@ def _by_zone(
     np.divide(ground.flat(weight), region, out=factor, where=region > 0)
     factor[np.isnan(outcomes)] = 0
     happened = outcomes >= 2
-    terms = {name: 100 * (outcomes == number) for number, name in enumerate(_OUTCOMES)} | {
+    terms = {name: 100 * (outcomes == number) for number, name in enumerate(scales.OUTCOMES)} | {
         "brier": np.nan_to_num(ground.flat(said) - happened) ** 2,
         "brier_normal": (issued.normal(outlook) - happened) ** 2,
     }
@@ -174,7 +206,6 @@ def _by_zone(
         results.weights.names,
     ).div(overlaps @ factor, axis=0)
     expected = issued.expected_area(outlook).reindex(sums.index)
-    observed = results.observed_area(outlook.season).reindex([outlook.year], columns=sums.index)
     return pd.DataFrame(
         {
             "zone": sums.index,
@@ -185,8 +216,8 @@ def _by_zone(
             "expected": expected["or_worse"],
             "low": expected["low"],
             "high": expected["high"],
-            "observed": observed.iloc[0],
-            **sums[[*list(_OUTCOMES)[::-1], "brier", "brier_normal"]],
+            "observed": sums["hit"] + sums["miss"],
+            **sums[[*list(scales.OUTCOMES)[::-1], "brier", "brier_normal"]],
         }
     )
 
@@ -194,15 +225,15 @@ def _by_zone(
 def _in_words(results: View, row: pd.Series, index: xr.DataArray) -> str:
     event, percent = words.event(words.isolated(results.drought)), words.percent
     if results.single:
-        outcome = max(_OUTCOMES, key=lambda name: row[name])
-        verdict = f"{'' if outcome == 'correct_none' else 'a '}{_OUTCOMES[outcome][0]}"
+        outcome = max(scales.OUTCOMES, key=lambda name: row[name])
+        verdict = f"{'' if outcome == 'correct_none' else 'a '}{scales.OUTCOMES[outcome][0]}"
         return (
             f"The forecast gave {event} a chance of {scales.chance(row['expected'] / 100)}. The "
             f"season's {results.index} was {scales.number(index.item(), 2)}, so it was {verdict}."
         )
     text = (
         f"{words.capital(event)} was expected in {percent(row['expected'])} of the "
-        f"{results.whole} (80% range: {words.span(row['low'], row['high'])}), "
+        f"{results.whole} (four times in five, {words.span(row['low'], row['high'])}), "
         f"and came in {percent(row['observed'])}."
     )
     drought, warned = row["hit"] + row["miss"], row["hit"] + row["false_alarm"]
@@ -214,22 +245,26 @@ def _in_words(results: View, row: pd.Series, index: xr.DataArray) -> str:
     return f"{text} No warning was given."
 
 
-def _table(results: View, frame: pd.DataFrame) -> tables.PageTable:
-    frame = frame.loc[zones := tables.ranked(results, frame["observed"])]
+def _table(results: View, outlook: Outlook, frame: pd.DataFrame) -> tables.PageTable:
+    frame = frame.reindex(results.zone_names)
+    zones, title = (
+        tables.ranked(results, frame["observed"]),
+        f"{outlook.name}: {words.window(outlook)}",
+    )
 
     def percents(name: str) -> list[tables.Cell]:
         return tables.cells(frame[name], words.percent)
 
     if results.places_are_zones:
-        shares = frame[list(_OUTCOMES)].to_numpy()
-        names = [label for label, _ in _OUTCOMES.values()]
+        shares = frame[list(scales.OUTCOMES)].to_numpy()
+        names = [label for label, _ in scales.OUTCOMES.values()]
         said = [names[row.argmax()] if np.isfinite(row).all() else "" for row in shares[1:]]
         outcomes = [tables.Cell(text, text) for text in ("", *said)]
         columns = {"Chance given": percents("expected"), "Outcome": outcomes}
-        return tables.by_zone(results, "What came of each place's forecast.", zones, columns)
+        return tables.by_zone(results, title, "What came of each place's forecast.", zones, columns)
     columns = {
         "Expected": percents("expected"),
-        "80% range": tables.ranges(frame["low"], frame["high"]),
+        "Four times in five": tables.ranges(frame["low"], frame["high"]),
         "Observed": percents("observed"),
         "Hits": percents("hit"),
         "Misses": percents("miss"),
@@ -241,5 +276,5 @@ def _table(results: View, frame: pd.DataFrame) -> tables.PageTable:
         ("Brier score of the normal chance", "brier_normal"),
     ):
         columns[heading] = tables.cells(frame[name], lambda value: scales.number(value, 3))
-    caption = f"Shares of each zone's {results.whole}. A lower Brier score is better."
-    return tables.by_zone(results, caption, zones, columns)
+    caption = f"Shares of each {results.part}'s {results.whole}. A lower Brier score is better."
+    return tables.by_zone(results, title, caption, zones, columns)

@@ -1,7 +1,9 @@
 """Colour scales. Dry is warm and wet is teal throughout; none sets red against green."""
 
+import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -14,11 +16,25 @@ from gridcast.products.style import drought_colours
 NEUTRAL = "#fffcee"
 NO_DATA = "#c4c4c4"
 NOT_JUDGED = "#b9b0cc"
+DRY_SEASON = "#f1dbe4"
 _DRY = "#fee391"
 _TEALS = ("#d5efea", "#8fd0c6", "#3f9e95", "#01665e")
+WETTER = ("#e89b45", "#fbdfb0", NEUTRAL, *_TEALS)
+"""For the chance of something that is not drought."""
+LEAN_COLOURS = (*_TEALS[1::-1], NEUTRAL, _DRY, *drought_colours(3))
+NORMAL_LEAN = LEAN_COLOURS.index(NEUTRAL)
+OUTCOMES = {
+    "correct_none": ("rightly quiet", "#e9e6d8"),
+    "false_alarm": ("false alarm", "#f5c242"),
+    "miss": ("miss", "#8f1d14"),
+    "hit": ("hit", "#2f7fbf"),
+}
+"""Numbered as 2 x event + warning."""
 _ROUND_PERCENTS = np.array(
     [0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 3, 5, 10, 12, 15, 20, 25, 30, 40, 50, 60, 70, 80, 90]
 )
+_NEAR_ZERO = ("dry", "normal", "wet", "wet", "wet")
+_LEANS = (0.4, 0.5, 0.6, 0.7)
 _RAREST = 1e-3
 _ODDS_RATIOS = np.array([0.3, 0.72, 1.35, 2.3, 5, 12])
 
@@ -35,6 +51,7 @@ class Scale:
     normal: float | None = None  # set for probabilities
     largest_first: bool = True  # in a list of places
     decimals: int = 2
+    steps: tuple[str, ...] = ()  # written under the classes themselves
 
     def classes(self, values: ArrayLike) -> Array:
         """The class of each value, or -1 where it is missing."""
@@ -42,9 +59,15 @@ class Scale:
         return np.where(np.isnan(values), -1, np.digitize(values, self.edges, right=True))
 
     def written(self, value: float) -> str:
-        if self.ticks == ():
-            return self.captions[int(value)]
+        if self.is_named:
+            step = self.steps and self.steps[int(value)]
+            return self.captions[int(value)] + f", {step}%+" * bool(step) or "no lean"
         return chance(value) if self.normal else number(value, self.decimals)
+
+    @property
+    def is_named(self) -> bool:
+        """Whether the values are only the numbers of classes."""
+        return self.ticks == ()
 
     @property
     def tick_labels(self) -> tuple[str, ...]:
@@ -59,14 +82,18 @@ def with_minus(figures: str) -> str:
 
 def number(value: float, decimals: int = 0, sign: str = "") -> str:
     """A number as it is printed: a true minus, no sign on zero, and a dash if it is missing."""
-    if not np.isfinite(value):
+    if not math.isfinite(value):
         return "\N{EN DASH}"
     return with_minus(f"{value:{sign if round(value, decimals) else ''}z,.{decimals}f}")
 
 
+def months(length: int) -> str:
+    return f"{length} month{'s' * int(length != 1)}"
+
+
 def chance(probability: float) -> str:
     """A probability in whole percent. A forecast is never rounded to certainty."""
-    if not np.isfinite(probability):
+    if not math.isfinite(probability):
         return number(probability)
     whole = round(100 * float(probability))
     return "<1%" if whole < 1 else ">99%" if whole > 99 else f"{whole}%"
@@ -81,12 +108,12 @@ def normal_chance(attrs: Mapping[Any, Any], category: str) -> float:
 def index_scale(categories: Categories, label: str = "Index", fine: bool = False) -> Scale:
     """A drought index. `fine` adds classes near zero, where most expected values lie."""
     limits, mildest = categories.limits[::-1], categories.limits[0]
-    colours = tuple(drought_colours(len(limits))[::-1])
+    colours = drought_colours(len(limits))[::-1]
     names = categories.names[:0:-1]
     if mildest >= 0:
         return Scale(label, limits, (*colours, NEUTRAL), (*names, "none"), largest_first=False)
-    shares = (0.5, 0.15, -0.15, -0.5, -1) if fine else (0.5, -0.5, -1, -1.5)
-    captions = ("dry", "", "normal", "", "wet") if fine else ("dry", "normal", "", "wet")
+    shares = (0.5, 0.2, -0.2, -0.5, -1) if fine else (0.5, -0.5, -1, -1.5)
+    captions = ("", "normal", "normal", "normal", "wet", "wet") if fine else _NEAR_ZERO
     others = (_DRY, "#fff2bd", NEUTRAL, *_TEALS[:3]) if fine else (_DRY, NEUTRAL, *_TEALS[1:])
     edges = (*limits, *(mildest * share for share in shares))
     return Scale(label, edges, (*colours, *others), (*names, *captions), largest_first=False)
@@ -103,6 +130,30 @@ def named_scale(label: str, colours: dict[str, str]) -> Scale:
     return Scale(label, edges, tuple(colours.values()), tuple(colours), ticks=())
 
 
+def tercile_scale() -> Scale:
+    """The classes of `tercile_classes`, in the colours of the regional outlook forums."""
+    below = ("#8c3a0b", "#d97a1e", "#f5b93a", "#fbf06a")
+    above = ("#cdf0b8", "#8fd673", "#3fa847", "#14692e")
+    steps = tuple(f"{100 * step:.0f}" for step in _LEANS)
+    return Scale(
+        "Likeliest third of the season's rain; its least chance in %",
+        tuple(step + 0.5 for step in range(10)),
+        (*below, "#ffffff", "#c9f1f5", "#7fd6e3", *above),
+        (*["below normal"] * 4, "", *["near"] * 2, *["above normal"] * 4),
+        ticks=(),
+        largest_first=False,
+        steps=(*steps[::-1], "", *steps[:2], *steps),
+    )
+
+
+def tercile_classes(chances: Array) -> Array:
+    """From chances (below|near|above, ...). Where none reaches 40%, the forecast has no lean."""
+    likeliest, step = np.nan_to_num(chances).argmax(axis=0), np.digitize(chances.max(0), _LEANS)
+    classes = np.choose(likeliest, [4 - step, 4 + step.clip(max=2), np.where(step, 6 + step, 4)])
+    return np.where(np.isnan(chances).any(axis=0), np.nan, classes)
+
+
+@lru_cache(maxsize=256)
 def probability_scale(normal: float, label: str = "Chance") -> Scale:
     """A probability, with the neutral colour around its normal value."""
     wanted = logit(normal) + np.log(_ODDS_RATIOS)
@@ -113,16 +164,26 @@ def probability_scale(normal: float, label: str = "Chance") -> Scale:
     return Scale(
         f"{label} (normal: {chance(normal)})",
         tuple(edges.tolist()),
-        (*_TEALS[1::-1], NEUTRAL, _DRY, *drought_colours(3)),
-        ("", "lower", "normal", "higher", "", "", ""),
+        LEAN_COLOURS,
+        ("lower", "lower", "normal", *["higher"] * 4),
         tuple(f"{100 * edge:.2g}%" for edge in edges),
         normal=normal,
     )
 
 
+def leans(chances: ArrayLike, normals: ArrayLike) -> Array:
+    """The class of each percentage against its own normal, or -1. Words and colours both use it."""
+    chances, normals = np.broadcast_arrays(np.asarray(chances, float), np.asarray(normals, float))
+    normals, found = normals.clip(100 * _RAREST, 95), np.full(chances.shape, -1)
+    for normal in np.unique(normals[np.isfinite(normals)]):
+        own = normals == normal
+        found[own] = probability_scale(float(normal) / 100).classes(chances[own] / 100)
+    return found
+
+
 def skill_scale(label: str = "Ranked probability skill score") -> Scale:
     colours = ("#d8b365", "#f3e7c6", NEUTRAL, "#c6dbef", "#7fb4d9", "#3182bd", "#08468b")
-    captions = ("worse", "", "", "", "", "", "better")
+    captions = ("worse", "worse", "", *["better"] * 4)
     return Scale(label, (-0.1, 0, 0.05, 0.1, 0.2, 0.4), colours, captions)
 
 
@@ -130,12 +191,13 @@ def diverging_scale(label: str, edges: tuple[float, float, float], dry_above: bo
     """Three steps to either side of zero."""
     colours = ("#a6480a", "#e89b45", "#fbdfb0", NEUTRAL, *_TEALS[:2], _TEALS[3])
     both = (*(-edge for edge in edges[::-1]), *edges)
-    captions, way = ("drier", *[""] * 5, "wetter"), -1 if dry_above else 1
+    captions, way = (*["drier"] * 3, "", *["wetter"] * 3), -1 if dry_above else 1
     return Scale(label, both, colours[::way], captions[::way], largest_first=dry_above)
 
 
 def correlation_scale(label: str = "Correlation") -> Scale:
-    return diverging_scale(label, (0.15, 0.3, 0.5), dry_above=False)
+    scale = diverging_scale(label, (0.15, 0.3, 0.5), dry_above=False)
+    return replace(scale, captions=(*["negative"] * 3, "", *["positive"] * 3))
 
 
 def anomaly_scale(label: str) -> Scale:

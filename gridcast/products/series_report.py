@@ -12,22 +12,23 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.patches import Arc
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike
-from PIL import Image
 from scipy.special import ndtri
 
 from gridcast.conventions import Array, Categories, variable_name
 from gridcast.errors import GridcastError
 from gridcast.kernels.arma import partial_autocorrelation
 from gridcast.products import style
-from gridcast.products.page import TEMPLATES, picture, render_page
-from gridcast.products.style import INK, MUTED, RULE, SMALL_SIZE
+from gridcast.products.page import Caption, Picture, render_page
+from gridcast.products.scales import months
+from gridcast.products.series_words import Contest, out_of_date
+from gridcast.products.style import INK, MUTED, RULE, SMALL_SIZE, rendered
 from gridcast.verification.deterministic import deterministic_scores
 
 Forecasts: TypeAlias = pd.DataFrame | Mapping[str, ArrayLike]
+Size: TypeAlias = tuple[float, float]
 
 _COLOURS = ("#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")
 _MARKERS = {"blend": "o", "esp": "D", "persistence": "X", "climatology": "P"}
@@ -37,9 +38,9 @@ _CORRELATIONS = (-0.99, -0.9, -0.7, -0.4, 0, 0.2, 0.4, 0.6, 0.7, 0.8, 0.9, 0.95,
 MOST_DETAILED = 10
 """Comparisons beyond this many appear only in the overview, to keep the page small."""
 
-_DOTS_PER_INCH = 150
+_DOTS_PER_INCH = 200
 _SHOWN_HORIZONS = (1, 3, 6, 12, 24, 36)
-_HALF, _WHOLE = (5.2, 3.4), (10.6, 2.9)
+_HALF, _WIDE, _WHOLE = (style.NARROW, 2.8), (5.4, 3.2), (5.4, 2.1)
 
 
 def plot_series(
@@ -225,24 +226,20 @@ def write_report(
     grouped = {name: dict(iter(table.groupby(keys, sort=False))) for name, table in tables.items()}
     parts = [
         dict(zip(keys, key, strict=True))
-        | _part({name: groups[key] for name, groups in grouped.items() if key in groups})
+        | _part(
+            {name: groups[key] for name, groups in grouped.items() if key in groups}, categories
+        )
         for key in grouped["scores"]
     ]
     for part in parts[:MOST_DETAILED]:
-        part["charts"] = [
-            {
-                "source": _drawn(draw, size, attrs["synthetic"]),
-                "caption": caption,
-                "wide": size == _WHOLE,
-            }
-            for draw, size, caption in _charts(part)
-        ]
+        part["charts"] = [_drawn(*chart, attrs["synthetic"]) for chart in _charts(part)]
     names = tables["scores"]["series"].unique()
     return render_page(
-        TEMPLATES / "series.html",
+        "series.html",
         path,
         title=f"Forecasts for {names[0] if len(names) == 1 else f'{len(names)} series'}",
         parts=parts,
+        several_setups=len({(part["series"], part["target"]) for part in parts}) < len(parts),
         problems=tables["problems"].to_dict("records") if "problems" in tables else [],
         chances={name: f"probability_{variable_name(name)}" for name in categories.names[1:]},
         most_detailed=MOST_DETAILED,
@@ -250,34 +247,32 @@ def write_report(
     )
 
 
-def _part(tables: dict[str, pd.DataFrame]) -> dict[str, Any]:
+def _part(tables: dict[str, pd.DataFrame], categories: Categories) -> dict[str, Any]:
     """What the page says of one comparison."""
     scores, forecasts, differences = (tables[n] for n in ("scores", "forecasts", "differences"))
     horizon = scores["horizon"].min()
     first = scores[scores["horizon"] == horizon].sort_values("rmse").set_index("model", drop=False)
     papers = [name for name in first.index if name not in _MARKERS]
     headline = "blend" if "blend" in first.index else "esp"
-    own = forecasts[forecasts["model"] == headline]
-    decided = differences[differences["better"] != ""]
-    beats = {
-        (row.horizon, row.better, row.other if row.better == row.model else row.model)
-        for row in decided.itertuples()
-    }
     shown = scores[scores["horizon"].isin(_SHOWN_HORIZONS) & scores["nse"].notna()]
+    contest = Contest(scores, differences)
+    latest = forecasts[forecasts["origin"] == forecasts["origin"].max()]
+    outlook = latest[latest["model"] == headline]
     return {
         "tables": tables,
         "horizon": horizon,
         "first": first.to_dict("index"),
         "headline": headline,
         "rival": papers[0] if papers else None,
-        "beats": beats,
-        "testable": differences.loc[differences["horizon"] == horizon, "p_value"].notna().any(),
+        "contest": contest,
+        "verdict": contest.in_words(latest, categories),
+        "stale": out_of_date(latest),
         "by_horizon": shown.pivot_table("nse", "model", "horizon").to_dict(),
-        "outlook": own[own["origin"] == own["origin"].max()].to_dict("records"),
+        "outlook": outlook.to_dict("records"),
     }
 
 
-def _charts(part: dict[str, Any]) -> Iterator[tuple[Callable[..., Any], tuple[float, float], str]]:
+def _charts(part: dict[str, Any]) -> Iterator[tuple[Callable[..., Any], Size, Caption]]:
     tables, headline, label = part["tables"], part["headline"], part["target"]
     forecasts, record = tables["forecasts"], tables["observed"].set_index("time")
     nearest = forecasts[forecasts["horizon"] == part["horizon"]].set_index("time")
@@ -291,7 +286,7 @@ def _charts(part: dict[str, Any]) -> Iterator[tuple[Callable[..., Any], tuple[fl
     yield (
         partial(plot_series, observed, own, label=label),
         _WHOLE,
-        f"The {headline} forecast at horizon {part['horizon']}, and what happened.",
+        Caption(f"The {headline} forecast {months(part['horizon'])} ahead, and what happened"),
     )
     if "path_scores" in tables:
         own = forecasts[
@@ -299,31 +294,32 @@ def _charts(part: dict[str, Any]) -> Iterator[tuple[Callable[..., Any], tuple[fl
         ]
         own = own.set_index("time")
         seen = record["observed"].loc[training.index[-24] : own.index[-1]]
-        caption = f"One {headline} forecast, made at the end of the training years."
+        caption = Caption(f"One {headline} forecast, made at the end of the training years")
         yield partial(plot_series, seen, own, label=label), _WHOLE, caption
-    caption = "Taylor diagram. The nearer a model is to the star, the better."
-    yield partial(plot_taylor, observed, by_model), _HALF, caption
-    caption = "Distributions. An honest forecast varies less than what it forecasts."
-    yield partial(plot_violin, observed, by_model, label=label), _HALF, caption
-    yield partial(plot_scatter, observed, few), _HALF, "Forecasts against observations."
-    yield partial(plot_qq, observed, few), _HALF, "Their quantiles against each other."
-    caption = (
-        "Partial autocorrelation in the training years. Noise stays in the band 95% of the time."
+    caption = Caption("Taylor diagram", "The nearer a model is to the star, the better.")
+    yield partial(plot_taylor, observed, by_model), _WIDE, caption
+    caption = Caption("Distributions", "An honest forecast varies less than what it forecasts.")
+    yield partial(plot_violin, observed, by_model, label=label), _WIDE, caption
+    yield partial(plot_scatter, observed, few), _HALF, Caption("Forecasts against observations")
+    yield partial(plot_qq, observed, few), _HALF, Caption("Their quantiles against each other")
+    caption = Caption(
+        "Partial autocorrelation in training", "Noise stays in the band 95% of the time."
     )
     yield partial(plot_pacf, training, min(24, len(training) // 3)), _HALF, caption
     if len(part["by_horizon"]) > 1:
         scores = tables["scores"]
         scores = scores[scores["model"].isin([*leaders, *_MARKERS]) & (scores["cases"] >= 12)]
         if scores["nse"].notna().any():
-            caption = "Skill by horizon. It fades as the observed months leave the window."
+            caption = Caption(
+                "Skill by horizon", "It fades as the observed months leave the window."
+            )
             yield partial(plot_horizons, scores), _HALF, caption
 
 
-def _drawn(draw: Callable[..., Any], size: tuple[float, float], synthetic: bool) -> str:
+def _drawn(draw: Callable[..., Any], size: Size, caption: Caption, synthetic: bool) -> Picture:
     figure = style.new_figure(*size)
     figure.set_dpi(_DOTS_PER_INCH)
     draw(ax=figure.add_subplot())
     if synthetic:
-        figure.suptitle(style.SYNTHETIC, color=style.ALERT, size=style.TEXT_SIZE, weight="bold")
-    pixels, shape = FigureCanvasAgg(figure).print_to_buffer()
-    return picture(Image.frombuffer("RGBA", shape, pixels).convert("RGB"))
+        figure.suptitle(style.SYNTHETIC, color=style.ALERT, size=SMALL_SIZE, weight="bold")
+    return Picture.of(rendered(figure), _DOTS_PER_INCH, caption, size != _HALF)

@@ -6,57 +6,65 @@ from typing import Any
 
 import xarray as xr
 from matplotlib.axes import Axes
-from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
-from PIL import Image
 
 from gridcast.io.atomic import atomic
-from gridcast.products import maps, painting, style
+from gridcast.products import maps, style
 from gridcast.products.geotiff import write_geotiff
 from gridcast.products.ground import Ground
-from gridcast.products.page import Picture, picture
+from gridcast.products.lettering import Words, unescaped
+from gridcast.products.page import Caption, Picture
 from gridcast.products.view import View
 
-WIDTH = 5.4
-MARGIN = 0.12
-INNER = WIDTH - 2 * MARGIN
+MARGIN = 0.06
+INNER = 5.28
+"""The inches inside a wide sheet. A phone scrolls it sideways."""
+COLUMN = style.NARROW - 2 * MARGIN
+"""The inches inside a narrow sheet, which a phone shows whole."""
+
+_SMALL_PRINT = 7
+_WIDE_DOTS_PER_INCH = 200
 
 
 class Sheet:
-    """Laid out in inches from the top down, which takes half the time of automatic layout."""
+    """Laid out in inches from the top down, which takes half the time of automatic layout.
 
-    def __init__(self, title: str, subtitle: str, cautions: str, body: float, notes: str) -> None:
-        blocks = [
-            (cautions, style.SMALL_SIZE, True, style.ALERT),
-            (title, 11, True, style.INK),
-            (subtitle, style.TEXT_SIZE, False, style.MUTED),
-            (notes, 7, False, style.MUTED),
-        ]
-        lines, depth = [], MARGIN / 2
-        for number, (text, size, bold, colour) in enumerate(blocks):
-            if number == len(blocks) - 1:
-                self.top = depth + 0.12
-                depth = self.top + body + 0.06
-            for line in style.wrapped(text, INNER, size, bold):
-                depth += 1.36 * size / 72
-                lines.append((depth, line, size, bold, colour))
-        self.height = round(depth + MARGIN, 1)
-        self.figure = Figure((WIDTH, self.height), style.DOTS_PER_INCH, facecolor="white")
-        self.title, self.cautions = title, cautions
-        self.alt = f"{title}. {subtitle}".replace(r"\$", "$")
-        for depth, line, size, bold, colour in lines:
-            self.write(
-                MARGIN, depth, line, size=size, weight="bold" if bold else None, color=colour
-            )
+    A page shows the part from the warnings to the body's foot, and sets the rest as its own text.
+    """
+
+    def __init__(self, caption: Caption, cautions: str, body: float, inner: float) -> None:
+        self.caption, self.cautions, self.width = caption, cautions, inner + 2 * MARGIN
+        lines, depth = [], 0.0
+
+        def add(text: str, size: float, colour: str, weight: str = "normal") -> float:
+            nonlocal depth
+            for line in style.wrapped(text, inner, size, weight == "bold"):
+                depth += 1.32 * size / 72
+                lines.append((depth, line, {"size": size, "color": colour, "weight": weight}))
+            return depth
+
+        add(caption.title, 9.5, style.INK, "bold")
+        first = add(caption.subtitle, _SMALL_PRINT, style.MUTED) + 0.03
+        self.top = add(cautions, style.SMALL_SIZE, style.ALERT, "bold") + 0.08
+        depth = self.top + body + 0.02
+        self.shown = first, depth
+        self.height = round(add(caption.notes, _SMALL_PRINT, style.MUTED) + 1.5 * MARGIN, 2)
+        self.wide = inner > COLUMN
+        dots = _WIDE_DOTS_PER_INCH if self.wide else style.DOTS_PER_INCH
+        self.figure = Figure((self.width, self.height), dots, facecolor="white")
+        for down, line, look in lines:
+            self.write(MARGIN, down, line, **look)
 
     def write(self, left: float, depth: float, text: str, **look: Any) -> None:
-        self.figure.text(left / WIDTH, 1 - depth / self.height, text, **look)
+        self.figure.add_artist(Words(left / self.width, 1 - depth / self.height, text, **look))
 
     def axes(self, left: float, down: float, width: float, height: float, **kind: Any) -> Axes:
         """Axes placed in inches from the body's top left corner."""
         bottom = 1 - (self.top + down + height) / self.height
-        box = (MARGIN + left) / WIDTH, bottom, width / WIDTH, height / self.height
-        return self.figure.add_axes(box, **kind)
+        box = (MARGIN + left) / self.width, bottom, width / self.width, height / self.height
+        ax = self.figure.add_axes(box, **kind)
+        ax.set_title("", y=1)  # so that matplotlib measures no ticks to place one
+        return ax
 
 
 class Press:
@@ -68,14 +76,14 @@ class Press:
         self.written: list[Path] = []
         self.pictures: dict[str, Picture] = {}
 
-    def sheet(self, title: str, subtitle: str, body: float, notes: str) -> Sheet:
+    def sheet(
+        self, title: str, subtitle: str, body: float, notes: str, inner: float = INNER
+    ) -> Sheet:
         run = self.results.facts
-        names = (
-            style.plain(name or "") for name in (run["title"], run["bulletin"].get("organisation"))
-        )
-        subtitle = ". ".join(part.rstrip(".") for part in (next(names), subtitle) if part) + "."
-        notes = " ".join(filter(None, (notes, *(f"Issued by {name}." for name in names if name))))
-        return Sheet(title, subtitle, style.cautions(run), body, notes)
+        issuer = style.plain(run["bulletin"].get("organisation") or "")
+        parts = notes, style.plain(run["title"]), issuer and f"Issued by {issuer}"
+        small_print = " ".join(f"{part.strip().rstrip('.')}." for part in parts if part.strip())
+        return Sheet(Caption(title, subtitle, small_print), style.cautions(run), body, inner)
 
     def map(
         self,
@@ -88,43 +96,38 @@ class Press:
     ) -> None:
         ground = ground or self.results.ground
         notes = f"{notes} {style.plain(ground.credit, maps.OWN_BOUNDARIES, 200)}"
+        key, left, drop = layer.key(ground, COLUMN), 0.0, 0.0
         if ground.kind == "list":
-            height = maps.list_height(ground)
-            below = painting.KEY_HEIGHT + (0.04 if layer.judged is None else 0.2)
-            sheet = self.sheet(title, subtitle, height + below, notes)
-            left = max(style.text_width(name, 7) for name in maps.place_labels(ground.names)) + 0.1
-            key = sheet.axes(0, 0, INNER, height)
-            key.set_axis_off()
-            width = INNER - left - 0.1  # room for half of the last tick label
-            maps.draw_layer(sheet.axes(left, 0, width, height), ground, layer, key)
+            labels = maps.place_labels(ground.names)
+            left = max(style.text_width(name, style.SMALL_SIZE) for name in labels) + 0.08
+            height, drop = maps.list_height(ground), maps.BAR_AXIS
         else:
-            height = INNER * ground.aspect
-            sheet = self.sheet(title, subtitle, height + painting.KEY_HEIGHT + 0.02, notes)
-            ax = sheet.axes(0, 0, INNER, height, projection=painting.projection(ground))
-            maps.draw_layer(ax, ground, layer)
+            height = COLUMN * ground.aspect
+        sheet = self.sheet(title, subtitle, height + drop + key.height, notes, COLUMN)
+        layer.paint(ax := sheet.axes(left, 0, COLUMN - left, height), ground)
+        key.paint(ax, drop, left / 2)
         self.print(stem, sheet)
 
     def raster(self, stem: str, field: xr.DataArray, about: str, notes: str) -> None:
         run = self.results.facts
-        about = ". ".join(filter(None, (style.cautions(run), about.replace(r"\$", "$"))))
+        about = ". ".join(filter(None, (style.cautions(run), unescaped(about))))
         tags = {key: "yes" if run[key] else "no" for key in ("synthetic", "raw")}
         tags |= {"study": run["title"], "issue": run["issue"], "notes": notes}
         self.written.append(write_geotiff(field, self.folder / f"{stem}.tif", about, tags))
 
     def print(self, stem: str, sheet: Sheet) -> None:
         """Write a PNG file and any other format of the run's, and keep a copy for the page."""
-        canvas = FigureCanvasAgg(sheet.figure)
-        canvas.draw()
-        size = canvas.get_width_height()
-        image = Image.frombuffer("RGBA", size, canvas.buffer_rgba()).convert("RGB")
+        image, dots = style.rendered(sheet.figure), sheet.figure.dpi
+        top, foot = (round(dots * depth) for depth in sheet.shown)
+        caption = Caption(*map(unescaped, sheet.caption))
+        self.pictures[stem] = Picture.of(
+            image, dots, caption, sheet.wide, (top, image.height - foot)
+        )
         for suffix in dict.fromkeys(("png", *self.formats)):
             self.written.append(self.folder / f"{stem}.{suffix}")
             with atomic(self.written[-1]) as partial:
                 if suffix == "png":
-                    image.save(partial, dpi=(style.DOTS_PER_INCH,) * 2, compress_level=3)
+                    partial.write_bytes(self.pictures[stem].png)
                 else:
-                    title = ". ".join(filter(None, (sheet.cautions, sheet.title)))
+                    title = ". ".join(filter(None, (sheet.cautions, caption.title)))
                     sheet.figure.savefig(partial, metadata={"Title": title})
-        self.pictures[stem] = Picture(picture(image), sheet.alt, *size)
-        sheet.figure.clear()  # frees the drawing now; figures are otherwise kept by their cycles
-        del canvas.renderer

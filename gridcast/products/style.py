@@ -1,33 +1,38 @@
 """The look that every picture shares. Nothing here touches matplotlib's global settings."""
 
-import unicodedata
 from collections.abc import Mapping
-from functools import cache, lru_cache
+from functools import cache
 from typing import Any
 
 import numpy as np
-from matplotlib import font_manager
 from matplotlib.axes import Axes
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.colors import LinearSegmentedColormap, to_hex
 from matplotlib.figure import Figure
-from matplotlib.font_manager import FontProperties
-from matplotlib.textpath import text_to_path
+from PIL import Image
+
+from gridcast.products.lettering import plain as plain
+from gridcast.products.lettering import text_width as text_width
+from gridcast.products.lettering import wrapped as wrapped
 
 INK = "#1f2933"
 MUTED = "#5b6670"
 RULE = "#dde1e5"
 ALERT = "#a3150f"
 TEXT_SIZE = 8.5
-SMALL_SIZE = 7.5
-DOTS_PER_INCH = 240
+SMALL_SIZE = 8.0
+NARROW = 3.4
+"""Inches: a journal's column, half of A4, and the widest that keeps SMALL_SIZE 11 px on a phone."""
+DOTS_PER_INCH = 300
 SYNTHETIC = "Synthetic data: not a real forecast"
 RAW = "Raw, uncalibrated classifiers"
 
+HATCH: dict[str, Any] = {"hatch": "////", "edgecolor": "#59616999", "linewidth": 0}
 LEGEND: dict[str, Any] = {
     "fontsize": SMALL_SIZE,
     "frameon": False,
-    "handlelength": 1.3,
-    "handletextpad": 0.5,
+    "handlelength": 0.9,
+    "handletextpad": 0.4,
 }
 
 BASELINES = ("climatology", "persistence", "esp", "trend")
@@ -57,11 +62,12 @@ def model_colour(name: str) -> str:
     return _MODELS[name][1] if name in _MODELS else "#0072b2"
 
 
-def drought_colours(count: int) -> list[str]:
+@cache
+def drought_colours(count: int) -> tuple[str, ...]:
     """Orange to dark red, as on drought monitors. Each is darker than the last, so they keep
     their order in grey print and for colour-blind readers."""
     ramp = LinearSegmentedColormap.from_list("drought", ["#fdb863", "#dd5129", "#730000"], 255)
-    return [to_hex(ramp(step)) for step in np.linspace(0, 1, count)]
+    return tuple(to_hex(ramp(step)) for step in np.linspace(0, 1, count))
 
 
 def new_figure(width: float = 5.4, height: float = 3.4) -> Figure:
@@ -69,13 +75,26 @@ def new_figure(width: float = 5.4, height: float = 3.4) -> Figure:
     return Figure((width, height), layout="constrained", facecolor="white")
 
 
-def given_or_new(ax: Axes | None, height: float = 3.4, **subplot: object) -> Axes:
+def rendered(figure: Figure) -> Image.Image:
+    """A figure in 255 colours, which is quicker to save than all of them, and far smaller."""
+    canvas = FigureCanvasAgg(figure)
+    canvas.draw()
+    image = Image.frombuffer("RGBA", canvas.get_width_height(), canvas.buffer_rgba()).convert("RGB")
+    few = image.quantize(255, Image.Quantize.FASTOCTREE)
+    palette = np.reshape(few.getpalette() or [], (-1, 3))
+    palette[palette.min(axis=1) > 248] = 255  # the paper, which averaging has tinted
+    few.putpalette(palette.ravel().tolist())
+    del canvas.renderer  # frees the pixels now; a figure is kept by its cycles
+    return few
+
+
+def given_or_new(ax: Axes | None, height: float = 3.4) -> Axes:
     """The caller's axes, or new ones that a notebook or `pyplot.show` will display."""
     if ax is not None:
         return ax
     from matplotlib import pyplot
 
-    return pyplot.figure(figsize=(6, height), layout="constrained").add_subplot(**subplot)
+    return pyplot.figure(figsize=(6, height), layout="constrained").add_subplot()
 
 
 def tidy(ax: Axes, grid: str = "y") -> Axes:
@@ -92,8 +111,9 @@ def tidy(ax: Axes, grid: str = "y") -> Axes:
 
 
 def legend_above(ax: Axes) -> None:
+    columns = 6 if ax.figure.bbox.width / ax.figure.dpi > 4 else 2
     where: dict[str, Any] = {"loc": "lower left", "bbox_to_anchor": (0, 1), "borderaxespad": 0.1}
-    ax.legend(ncols=6, columnspacing=1.1, borderpad=0.2, **where, **LEGEND)
+    ax.legend(ncols=columns, columnspacing=0.9, borderpad=0.2, **where, **LEGEND)
 
 
 def entitle(ax: Axes, title: str, attrs: Mapping[Any, Any], lift: float = 0) -> None:
@@ -121,43 +141,6 @@ def season_title(name: str) -> str:
     return "-".join(part[:1].upper() + part[1:] for part in name.split("-"))
 
 
-def plain(text: object, fallback: str = "", longest: int = 90) -> str:
-    """Users' text made safe to draw, or `fallback` if it would not be legible.
-
-    The font lacks many scripts, and older matplotlib neither joins nor reorders Urdu's letters.
-    """
-    words = unicodedata.normalize("NFC", " ".join(str(text).split()))
-    if any(
-        ord(letter) not in _letters() or unicodedata.bidirectional(letter) in ("R", "AL")
-        for letter in words
-    ):
-        return fallback
-    words = words if len(words) <= longest else f"{words[: longest - 1]}…"
-    return words.replace("$", r"\$")
-
-
-@lru_cache(maxsize=4096)
-def text_width(text: str, size: float, bold: bool = False) -> float:
-    """The width of one line of text, in inches."""
-    font = FontProperties(size=size, weight="bold" if bold else "normal")
-    return text_to_path.get_text_width_height_descent(text, font, ismath=False)[0] / 72
-
-
-def wrapped(text: str, width: float, size: float, bold: bool = False) -> list[str]:
-    """The lines into which text breaks to fit a width in inches."""
-    lines: list[str] = []
-    used = 0.0
-    for word in text.split():
-        needed = text_width(word, size, bold) + 0.42 * size / 72
-        if not lines or used + needed > width:
-            lines.append(word)
-            used = needed
-        else:
-            lines[-1] += f" {word}"
-            used += needed
-    return lines
-
-
-@cache
-def _letters() -> frozenset[int]:
-    return frozenset(font_manager.get_font(font_manager.findfont(FontProperties())).get_charmap())
+def thin_hatch(patch: Any) -> None:
+    if hasattr(patch, "set_hatch_linewidth"):  # from matplotlib 3.10
+        patch.set_hatch_linewidth(0.4)

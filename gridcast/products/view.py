@@ -4,7 +4,7 @@ import datetime
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -20,12 +20,30 @@ from gridcast.grid.shapes import Boundary, Zones, read_shapes
 from gridcast.grid.zones import ZoneWeights, zone_weights
 from gridcast.io.text import file_stem
 from gridcast.products.ground import Ground, same_cells
-from gridcast.products.scales import normal_chance
+from gridcast.products.scales import leans, normal_chance
 from gridcast.products.style import plain, season_title
 from gridcast.results import File, Results, pick
 from gridcast.seasons import Season
 
 RECENT_YEARS = 10
+_USUAL_NAMES = {
+    "air": "Air temperature",
+    "dmi": "Indian Ocean dipole",
+    "hgt": "Height of a pressure level",
+    "nao": "North Atlantic Oscillation",
+    "nino34": "El Niño (Niño 3.4)",
+    "nmme": "Climate models' forecasts (NMME)",
+    "pdo": "Pacific Decadal Oscillation",
+    "pet": "Evaporative demand",
+    "rhum": "Humidity",
+    "slp": "Sea level pressure",
+    "sst": "Sea surface temperature",
+    "tmax": "Day temperature",
+    "tmin": "Night temperature",
+    "uwnd": "Eastward wind",
+    "vwnd": "Northward wind",
+    "wpg": "West Pacific gradient",
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,6 +82,10 @@ class Outlook:
     def drivers(self) -> str:
         return f"{File.DRIVERS}/{Path(self.file).name}"
 
+    @property
+    def has_rain(self) -> bool:
+        return "rain_below" in self.fields
+
     @cached_property
     def fields(self) -> xr.Dataset:
         """The forecast file, whose maps are read one at a time and not kept."""
@@ -76,11 +98,22 @@ class Outlook:
 
 @dataclass(frozen=True)
 class Change:
-    """The earlier issue month, its expected area by zone, and the change in chance by cell."""
+    """The earlier issue's month, outlook and `zones`, and the change in chance by cell."""
 
     since: int
-    before: pd.Series
+    earlier: Outlook
+    before: pd.DataFrame
     field: xr.DataArray | None
+
+
+class _Areas(NamedTuple):
+    """The little of area.csv that is shown."""
+
+    regional: pd.DataFrame
+    forecast: pd.DataFrame
+    """The headline's rows."""
+    observed: pd.Series
+    """The share in the mildest drought or worse, by season, year and zone."""
 
 
 class View(Results):
@@ -91,6 +124,8 @@ class View(Results):
         self.previous = View(previous) if previous else None
         self.drought = self.categories.names[1]
         self.index = "Index" if self.facts["index"] == "index" else str(self.facts["index"]).upper()
+        self.rule: dict[str, Any] = self.facts.get("triggers") or {}
+        self._zones: dict[Outlook, pd.DataFrame] = {}
         self.outlooks = sorted(map(self._outlook, self.facts["forecasts"]), key=lambda one: one.end)
 
     def __enter__(self) -> Self:
@@ -140,7 +175,7 @@ class View(Results):
     def weights(self) -> ZoneWeights:
         """The cells of each zone that area.csv names."""
         boundary, zones = self.shapes
-        if zones and not set(zones.names) & set(self.area["zone"].unique()):
+        if zones and not set(zones.names) & set(self.zone_names):
             zones = None
         return zone_weights(self.ground.like, boundary, zones)
 
@@ -163,6 +198,22 @@ class View(Results):
         return (
             "area" if self.ground.kind == "grid" or "area" in self.ground.like.coords else "places"
         )
+
+    @property
+    def groups(self) -> dict[str, str]:
+        return self.shapes[1].groups if self.shapes[1] else {}
+
+    @property
+    def part(self) -> str:
+        """What a zone is called."""
+        zones = self.shapes[1]
+        if zones and (zones.groups or "geoboundaries" in zones.source.lower()):
+            return "district"
+        return "place" if self.places_are_zones else "zone"
+
+    def predictor_label(self, name: str) -> str:
+        """An input's name in words."""
+        return _USUAL_NAMES.get(name.lower(), name[:1].upper() + name[1:].replace("_", " "))
 
     def has_predictors(self, outlook: Outlook) -> bool:
         """Whether the forecast drew on anything beyond the region's own record."""
@@ -196,45 +247,107 @@ class View(Results):
         """The pooled scores of an outlook's season and lead, by model."""
         return pick(self.skill, season=outlook.season.name, lead=outlook.lead).set_index("model")
 
+    def own_rows(self, name: str, outlook: Outlook) -> pd.DataFrame | None:
+        """An outlook's rows of a small table, if the run has it."""
+        if not self.holds(name):
+            return None
+        table, own = self.table(name), {"year": outlook.year, "lead": outlook.lead}
+        rows = pick(table, season=outlook.season.name, **{k: own[k] for k in own if k in table})
+        return rows if len(rows) else None
+
+    def by_zone(self, name: str, outlook: Outlook) -> pd.DataFrame | None:
+        rows = self.own_rows(name, outlook)
+        return None if rows is None else rows.set_index("zone").reindex(self.zone_names)
+
+    def exposure(self, outlook: Outlook) -> dict[str, pd.DataFrame]:
+        """Each layer's exposure to the mildest drought or worse, by zone."""
+        if (rows := self.own_rows(File.EXPOSURE, outlook)) is None:
+            return {}
+        layers = pick(rows, category=self.drought).groupby("layer", sort=False)
+        return {str(name): own.set_index("zone").reindex(self.zone_names) for name, own in layers}
+
     def expected_area(self, outlook: Outlook, category: str = "") -> pd.DataFrame:
         """The headline forecast's rows of area.csv, by zone."""
-        rows = pick(self.forecast_rows(outlook), model=self.headline)
+        rows = pick(self._areas.forecast, season=outlook.season.name, year=outlook.year)
         return pick(rows, category=category or self.drought).set_index("zone")
 
-    def forecast_rows(self, outlook: Outlook) -> pd.DataFrame:
-        return pick(self._by_kind["forecast"], season=outlook.season.name, year=outlook.year)
+    @property
+    def has_zone_chances(self) -> bool:
+        """If not, a zone's headline is the mean chance of its cells: its expected area."""
+        return "chance" in self._areas.forecast and not self.places_are_zones
+
+    def zones(self, outlook: Outlook) -> pd.DataFrame:
+        """`expected_area` with each zone's `headline`, its `normal`, and its class, `lean`."""
+        if outlook not in self._zones:
+            rows = self.expected_area(outlook).reindex(self.zone_names)
+            if self.has_zone_chances:
+                rows = rows.assign(headline=rows["chance"], normal=rows["normal_chance"])
+            else:
+                rows = rows.assign(headline=rows["or_worse"], normal=100 * self.normal(outlook))
+            self._zones[outlook] = rows.assign(lean=leans(rows["headline"], rows["normal"]))
+        return self._zones[outlook]
+
+    def zone_means(self, field: xr.DataArray) -> pd.Series:
+        """Each zone's mean over the cells that have a value."""
+        values, weights = self.ground.flat(field).astype(float), self.weights
+        sums = pd.Series(weights.matrix @ np.nan_to_num(values), weights.names)
+        return (sums / (weights.matrix @ np.isfinite(values))).reindex(self.zone_names)
+
+    def regional_rows(self, outlook: Outlook) -> pd.DataFrame:
+        """The whole region's rows of a season, without outcomes later than the issue month."""
+        rows = pick(self._areas.regional, season=outlook.season.name)
+        return rows[(rows["kind"] == "forecast") | (outlook.season.end(rows["year"]) <= self.issue)]
 
     def observed_area(self, season: Season) -> pd.DataFrame:
-        """The percentage in the mildest drought or worse, as years by zones."""
-        rows = pick(self._by_kind["observed"], season=season.name, category=self.drought)
-        return rows.pivot(index="year", columns="zone", values="or_worse").dropna(how="all")
-
-    def recent_area(self, season: Season) -> pd.DataFrame:
-        """The last ten seasons of `observed_area` that had ended by the issue month."""
-        seen = self.observed_area(season).reindex(columns=self.zone_names)
-        return seen[season.end(seen.index) <= self.issue].tail(RECENT_YEARS)
+        """The percentage in the mildest drought or worse to the issue month, as years by zones."""
+        seen = self._areas.observed
+        seen = seen[seen.index.get_level_values("season") == season.name].droplevel("season")
+        table = seen.unstack().reindex(columns=self.zone_names).dropna(how="all")
+        return table[season.end(table.index) <= self.issue]
 
     @cached_property
     def zone_names(self) -> list[str]:
-        names = self.area["zone"].unique()
-        return [WHOLE_REGION, *(name for name in names if name != WHOLE_REGION)]
+        names = self._areas.forecast["zone"], self._areas.observed.index.unique("zone")
+        return list(dict.fromkeys([WHOLE_REGION, *names[0], *names[1]]))
 
     @cached_property
-    def _by_kind(self) -> dict[str, pd.DataFrame]:
-        return {kind: pick(self.area, kind=kind) for kind in ("observed", "forecast")}
+    def _areas(self) -> _Areas:
+        kept = [
+            (
+                pick(piece, zone=WHOLE_REGION),
+                pick(piece, kind="forecast", model=self.headline),
+                pick(piece, kind="observed", category=self.drought)
+                .set_index(["season", "year", "zone"])["or_worse"],
+            )
+            for piece in self.pieces(File.AREA)
+        ]  # fmt: skip
+        return _Areas(*map(pd.concat, zip(*kept, strict=True)))
 
 
 def change_since(results: View, outlook: Outlook) -> Change | None:
-    """None unless the earlier issue asked the same question of the same season."""
+    """None unless the earlier issue asked the same of the same season, or of one that rolls."""
     previous = results.previous
     if previous is None or not same_question(previous, results):
         return None
     for earlier in previous.outlooks:
-        if (earlier.season, earlier.year) == (outlook.season, outlook.year):
+        same = (earlier.season, earlier.year) == (outlook.season, outlook.year)
+        if same or rolls_into(earlier.season, outlook.season):
             now, then = results.chance(outlook), previous.chance(earlier)
+            before = previous.expected_area(earlier).reindex(results.zone_names)
+            if not results.has_zone_chances:
+                before["chance"] = before["or_worse"]
+            elif previous.rule.get("share") != results.rule.get("share"):
+                before["chance"] = np.nan
             field = now - then if same_cells(now, then) else None
-            return Change(previous.issue, previous.expected_area(earlier)["or_worse"], field)
+            return Change(previous.issue, earlier, before, field)
     return None
+
+
+def rolls_into(earlier: Season, later: Season | None) -> bool:
+    """Whether both are one rolling season, wherever its months lie."""
+    if later is None or not later.ahead:
+        return False
+    return all(getattr(earlier, key) == getattr(later, key) for key in ("name", "length", "ahead"))
 
 
 def same_question(one: Results, other: Results) -> bool:

@@ -1,19 +1,22 @@
 """The plain sentences of a bulletin: what is likely, where, and how far to trust it."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import logit
 
 from gridcast.conventions import WHOLE_REGION, month_in_words
-from gridcast.products.scales import chance, number
+from gridcast.products.scales import NORMAL_LEAN, chance, leans, number, with_minus
+from gridcast.products.scales import months as months
 from gridcast.products.style import season_title
-from gridcast.products.view import Outlook, View
+from gridcast.products.view import RECENT_YEARS, Outlook, View
+from gridcast.results import pick
 from gridcast.verification.uncertainty import LEAST_SKILL
 
-_NOTABLE = np.log(1.3)  # a change of odds smaller than this is called close to normal
-_MARKED = np.log(3)
+LEANS = ("much less likely", "less likely", "near normal", "more likely", *["much more likely"] * 3)
+MEANINGS = {"spi": "rain alone", "spei": "rain less evaporative demand", "spti": "rain and heat"}
+_MOST_NAMED = 3
 _COMPASS = (
     ("south-west", "south", "south-east"),
     ("west", "centre", "east"),
@@ -55,38 +58,71 @@ def capital(text: str) -> str:
     return text[:1].upper() + text[1:]
 
 
+def count(value: float) -> str:
+    """A count to two or three figures, such as '1.2 million'."""
+    if not np.isfinite(value):
+        return number(value)
+    value = float(f"{value:.{3 if value >= 1e8 else 2}g}")
+    return f"{value / 1e6:,g}\N{NO-BREAK SPACE}million" if value >= 1e6 else number(value)
+
+
+def counts(low: float, high: float) -> str:
+    return " to ".join(dict.fromkeys((count(low), count(high))))
+
+
+def some(names: Sequence[str]) -> str:
+    """The first few names, and how many more."""
+    more = len(names) - _MOST_NAMED
+    return listed([*map(isolated, names[:_MOST_NAMED]), *[f"{more} more"] * (more > 0)])
+
+
+def meaning(results: View) -> str:
+    """What the page means by drought."""
+    limit = with_minus(f"{results.categories.limits[0]:g}")
+    measure = MEANINGS.get(results.facts["index"], "dryness")
+    index = "the index" if results.index == "Index" else f"{results.index}, an index of {measure},"
+    return (
+        f"Drought here is {event(isolated(results.drought))}: a season so dry for its place that "
+        f"{index} is {limit} or below. Its normal chance, with no forecast, is {normal(results)}."
+    )
+
+
 def verdict(results: View, outlook: Outlook) -> str:
-    """The forecast in a few words."""
-    shift = _shift(results.normal(outlook), _regional(results, outlook)["or_worse"] / 100)
-    if np.isnan(shift):
+    """The forecast in a few words, which follow the map's key."""
+    expected, recent = _regional(results, outlook)["or_worse"], _recent(results, outlook)
+    if np.isnan(expected):
         return "No forecast could be made"
-    if abs(shift) < _NOTABLE:
+    lean = int(leans(expected, 100 * results.normal(outlook)))
+    if lean == NORMAL_LEAN:
         verb, overall = "was" if outlook.over else "is", "" if results.single else " overall"
         return f"The chance of drought {verb} close to normal{overall}"
-    degree = f"{'much ' if abs(shift) > _MARKED else ''}{'more' if shift > 0 else 'less'}"
-    if not _has_skill(results, outlook):
-        leaning = f"{'leaned' if outlook.over else 'leans'} {'to' if shift > 0 else 'away from'}"
+    drier = lean > NORMAL_LEAN
+    if not has_skill(results, outlook):
+        leaning = f"{'leaned' if outlook.over else 'leans'} {'to' if drier else 'away from'}"
         return f"The forecast {leaning} drought, but has shown no skill"
-    return f"Drought {'was forecast to be' if outlook.over else 'is'} {degree} likely than normal"
+    text = f"Drought {'was forecast to be' if outlook.over else 'is'} {LEANS[lean]} than normal"
+    if (
+        len(recent) == RECENT_YEARS
+        and (round(expected) - round(recent.mean())) * (drier - 0.5) <= 0
+    ):
+        text += f", but no {'more' if drier else 'less'} than in recent years"
+    return text
 
 
 def likely(results: View, outlook: Outlook) -> str:
     """How much drought is expected and where, beside normal and beside recent years."""
     row, verb = _regional(results, outlook), "was" if outlook.over else "is"
     if np.isnan(row["or_worse"]):
-        return "No cell has the data that a forecast needs."
-    drought, normal = event(isolated(results.drought)), chance(results.normal(outlook))
-    recent = results.recent_area(outlook.season)[WHOLE_REGION].dropna()
-    years = f"the {len(recent)} seasons of {recent.index.min()}\N{EN DASH}{recent.index.max()}"
+        return "No place has the data that a forecast needs."
+    normal, recent = chance(results.normal(outlook)), _recent(results, outlook)
+    years = f"the last {len(recent)} seasons"
     if results.single:
-        text = f"The chance of {drought} {verb} {chance(row['or_worse'] / 100)}, against a normal "
+        text = f"The chance of drought {verb} {chance(row['or_worse'] / 100)}, against a normal "
         past = f" It came in {int((recent > 50).sum()) or 'none'} of {years}."
         return f"{text}{normal}.{past if len(recent) > 1 else ''}"
-    text = (
-        f"{capital(drought)} {verb} expected in {percent(row['or_worse'])} of the {results.whole}"
-    )
+    text = f"Drought {verb} expected in {percent(row['or_worse'])} of the {results.whole}"
     if np.isfinite(row["low"]):
-        text += f" (80% range: {span(row['low'], row['high'])})"
+        text += f" (four times in five, {span(row['low'], row['high'])})"
     text += f". Normal is {normal}"
     text += f", and {years} averaged {percent(recent.mean())}." if len(recent) > 1 else "."
     if row["unjudged_percent"] >= 5:
@@ -94,7 +130,7 @@ def likely(results: View, outlook: Outlook) -> str:
     return f"{text} {_where(results, outlook, verb)}".strip()
 
 
-def trust(results: View, outlook: Outlook) -> str:
+def trust(results: View, outlook: Outlook, whence: bool = True) -> str:
     """Whether this region's hindcasts showed skill, and what it came from."""
     scores = results.scores(outlook)
     if results.headline not in scores.index or np.isnan(scores.loc[results.headline, "rpss"]):
@@ -103,16 +139,15 @@ def trust(results: View, outlook: Outlook) -> str:
     tested = f"In {own['years']:.0f} past seasons, forecasts made this far ahead"
     if own["skill_shown"]:
         grade = "slight" if own["rpss"] < 0.05 else "modest" if own["rpss_low"] < 0.15 else "good"
-        text = f"{tested} had {grade} skill ({_score(own)}). "
-        return text + _sources(results, outlook, scores) + _extent(results, outlook)
+        text = f"{tested} beat the normal chance: they had {grade} skill."
+        if whence:
+            text += f" {_sources(results, outlook, scores)}{_extent(results, outlook)}"
+        return text
     if own["rpss_high"] < 0 and own["rpss"] <= -LEAST_SKILL:
-        return (
-            f"No skill. {tested} did worse than quoting the normal chances ({_score(own)}). "
-            "Plan on the normal chances instead."
-        )
+        return f"No skill. {tested} did worse than the normal chance. Plan on that instead."
     return (
-        f"No skill is shown. {tested} were not clearly and usefully better than quoting the normal "
-        f"chances ({_score(own)}). Give little weight to any departure from normal."
+        f"No skill is shown. {tested} did not clearly beat the normal chance, so give little "
+        "weight to any departure from it."
     )
 
 
@@ -122,8 +157,7 @@ def _extent(results: View, outlook: Outlook) -> str:
     share = shown[judged].mean() if judged.any() else 1
     if share > 0.9:
         return ""
-    where = "cells" if results.ground.kind == "grid" else "places"
-    return f" It lies mainly in the {percent(100 * share)} of {where} that are not hatched."
+    return f" It lies mainly in the {percent(100 * share)} of the map that is not hatched."
 
 
 def normal(results: View) -> str:
@@ -136,7 +170,7 @@ def normal(results: View) -> str:
     return listed([f"{value} in {isolated(name)}" for name, value in chances.items()])
 
 
-def _has_skill(results: View, outlook: Outlook) -> bool:
+def has_skill(results: View, outlook: Outlook) -> bool:
     return bool(results.scores(outlook)["skill_shown"].get(results.headline, False))
 
 
@@ -150,7 +184,7 @@ def skill_line(results: View, outlook: Outlook) -> str:
     esp, trend = (number(scores["rpss"].get(name, np.nan), 2) for name in ("esp", "trend"))
     return (
         f"{opening} in {own['years']:.0f} hindcasts ({results.facts['scheme']} scheme): "
-        f"{_score(own, 'RPSS')}; baselines: ESP {esp}, with trend {trend}."
+        f"{score(own)}; baselines: ESP {esp}, with trend {trend}."
     )
 
 
@@ -158,27 +192,30 @@ def scheme(results: View) -> str:
     run = results.facts
     first, last = run["years"]
     return (
-        f"Trust rests on this region's own hindcasts for {first}\N{EN DASH}{last}, "
+        "A hindcast is a forecast for a past season, made as if it were unknown. "
+        f"These are for {first}\N{EN DASH}{last}, "
         f"{_SCHEMES[run['scheme']].format(block=run['block'])} (the {run['scheme']} scheme). "
-        "A skill score of 0 is no better than the normal chances, and 1 is perfect."
+        "A skill score (RPSS) of 0 is no better than the normal chances, and 1 is perfect."
     )
+
+
+def window(outlook: Outlook) -> str:
+    first = outlook.end - outlook.season.length + 1
+    months = " to ".join(dict.fromkeys(map(month_in_words, (first, outlook.end))))
+    return months.replace(f" {outlook.year} to", " to")
 
 
 def timing(outlook: Outlook) -> str:
     """The season's months, and how many of them were known."""
-    season, first = outlook.season, outlook.end - outlook.season.length + 1
-    months = " to ".join(dict.fromkeys(map(month_in_words, (first, outlook.end))))
-    months = months.replace(f" {outlook.year} to", " to")
-    if seen := season.observed_months(outlook.lead):
-        return f"{months}, with {seen} of its {season.length} months observed"
-    return months
+    seen, length = outlook.season.observed_months(outlook.lead), outlook.season.length
+    return window(outlook) + f", with {seen} of its {length} months observed" * bool(seen)
 
 
-def _score(row: pd.Series, name: str = "skill score") -> str:
+def score(row: Any) -> str:
     # A bound near zero keeps enough decimals to show which side it is on.
     decimals = 3 if min(abs(row["rpss_low"]), abs(row["rpss_high"])) < 0.005 else 2
     value, low, high = (number(row[f"rpss{end}"], decimals) for end in ("", "_low", "_high"))
-    return f"{name} {value}, 95% interval {low} to {high}"
+    return f"RPSS {value}, 95% interval {low} to {high}"
 
 
 def _sources(results: View, outlook: Outlook, scores: pd.DataFrame) -> str:
@@ -210,29 +247,30 @@ def _regional(results: View, outlook: Outlook) -> pd.Series:
     return results.expected_area(outlook).reindex([WHOLE_REGION])[numbers].astype(float).iloc[0]
 
 
-def _shift(usual: float, probability: float) -> float:
-    return float(logit(probability) - logit(usual))
+def _recent(results: View, outlook: Outlook) -> pd.Series:
+    rows = pick(results.regional_rows(outlook), kind="observed", category=results.drought)
+    return rows["or_worse"].dropna().tail(RECENT_YEARS)
 
 
 def _where(results: View, outlook: Outlook, verb: str) -> str:
-    zones = results.expected_area(outlook)["or_worse"].drop(WHOLE_REGION).dropna() / 100
-    if len(zones) < 2:
-        zones = _by_compass(results, outlook)
-    if len(zones) < 2:
+    zones = results.zones(outlook).drop(WHOLE_REGION)
+    chances, lean = zones["headline"], zones["lean"].to_numpy()
+    if chances.count() < 2:
+        chances = 100 * _by_compass(results, outlook)
+        lean = leans(chances, 100 * results.normal(outlook))
+    if chances.count() < 2:
         return ""
-    usual = results.normal(outlook)
-    raised = zones[[_shift(usual, value) >= _NOTABLE for value in zones]].nlargest(3)
+    raised = chances[lean > NORMAL_LEAN].sort_values(ascending=False, kind="stable")
     if raised.empty:
         return f"In no part of the region {verb} the chance well above normal."
-    names = [f"{isolated(str(name))} ({chance(value)})" for name, value in raised.items()]
-    return f"The chance {verb} highest in {listed(names)}."
+    return f"The chance {verb} above normal in {some(list(raised.index))}."
 
 
 def _by_compass(results: View, outlook: Outlook) -> pd.Series:
     """The mean chance in each ninth of a grid without zones, leaving out slivers."""
     ground = results.ground
     if ground.kind != "grid":
-        return pd.Series()
+        return pd.Series(dtype=float)
     values = ground.flat(results.chance(outlook).where(outlook.fields["judged"] == 1))
     weights = results.weights.matrix[[0]].toarray()[0]
     kept = np.isfinite(values) & (weights > 0)

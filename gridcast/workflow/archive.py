@@ -6,6 +6,7 @@ import json
 import shutil
 from pathlib import Path
 
+from gridcast.results import File
 from gridcast.workflow.folder import Folder, part_of
 
 
@@ -47,9 +48,10 @@ def archive_forecast(folder: Folder) -> Path:
 
 
 def archive_bulletin(folder: Folder, place: Path) -> None:
-    if not (place / "bulletin.html").exists():
-        shutil.copyfile(folder.path / "bulletin.html", folder.work / "filing.html")
-        (folder.work / "filing.html").rename(place / "bulletin.html")
+    for page in (File.BULLETIN, File.BRIEF):
+        if not (place / page).exists():
+            shutil.copyfile(folder.path / page, folder.work / "filing.html")
+            (folder.work / "filing.html").rename(place / page)
 
 
 def previous_issue(folder: Folder, issue: str) -> Path | None:

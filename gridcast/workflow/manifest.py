@@ -166,5 +166,6 @@ def _facts(job: Job, folder: Folder, stages: list[str]) -> dict[str, Any]:
         "triggers": asdict(job.rule)
         | {"category": [*job.target.categories.names[1:], BELOW_NORMAL][job.event]},
         "weights": study.region.weights and study.region.weights.path.name,
+        "keep_doubtful_cells": study.region.keep_doubtful_cells,
         "credits": job.inputs.credits,
     }

@@ -135,3 +135,20 @@ def test_a_choice_of_layers_or_a_lone_shp_is_refused(tmp_path):
     gis_file(tmp_path / "z.shp", BOXES, NAMES, "EPSG:4326").with_suffix(".shx").unlink()
     with pytest.raises(GridcastError, match="needs its"):
         load_boundary(tmp_path / "z.shp")
+
+
+def test_districts_of_one_name_in_two_provinces_stay_apart(tmp_path):
+    features = [
+        {
+            "type": "Feature",
+            "properties": {"name": name, "Province": province},
+            "geometry": shapely.geometry.mapping(shapely.box(n, 0, n + 1, 1)),
+        }
+        for n, (name, province) in enumerate([("Kot", "A"), ("Kot", "B"), ("Dir", "B")])
+    ]
+    path = tmp_path / "zones.geojson"
+    path.write_text(json.dumps({"type": "FeatureCollection", "features": features}))
+    zones = load_zones(path, group="PROVINCE")
+    assert zones.groups == {"Kot (A)": "A", "Kot (B)": "B", "Dir": "B"}
+    with pytest.raises(GridcastError, match="no field 'state' to group"):
+        load_zones(path, group="state")

@@ -1,22 +1,24 @@
 """The demo's bulletin, in a real browser."""
 
+import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
 
 from gridcast.io.text import read_result_table
+from gridcast.products import scales
 
-ROWS = "rows => rows.map(row => [...row.cells].map(cell => cell.textContent))"
+ROWS = "rows => rows.map(row => [...row.cells].map((c, n) => (n ? c : c.firstChild).textContent))"
 
 
 def table(page, name):
-    headings, *rows = page.locator(f"#{name} tr").evaluate_all(ROWS)
+    headings, *rows = page.locator(f"#{name} tr:not(.title, .group)").evaluate_all(ROWS)
     frame = pd.DataFrame(rows, columns=[heading.replace("\xa0", " ") for heading in headings])
     return frame.set_index(headings[0]).rename({"Whole region": "all"})
 
 
 def numbers(column):
-    return column.str.replace("−", "-").str.strip("%").astype(float)
+    return column.str.replace("−", "-").str.strip("<>%").astype(float)
 
 
 @pytest.fixture
@@ -33,16 +35,9 @@ def test_the_tables_and_summary_equal_the_stored_files(page, demo_results, demo_
         shown = table(page, f"zones-{number}").loc[moderate.index]
         assert len(shown) == 8
         assert (numbers(shown["Expected area"]) == moderate["or_worse"].round()).all()
-        ends = shown["80% range"].str.split("–")
-        assert (numbers(ends.str[0]) == moderate["low"].round()).all()
-        assert (numbers(ends.str[-1]) == moderate["high"].round()).all()
-        severe = rows.query("category == 'severe'").set_index("zone")["or_worse"]
-        assert (numbers(shown["Severe or worse"]) == severe.round()).all()
-
-        with xr.open_dataset(demo_results / forecast["file"]) as fields:
-            chance = 100 * fields["probability_moderate_or_worse"].where(fields["judged"] == 1)
-            chance = chance.to_series()
-        assert shown.loc["all", "Chance in its cells"] == f"{chance.min():.0f}–{chance.max():.0f}%"
+        for heading, name in (("Chance of drought", "chance"), ("Normal", "normal_chance")):
+            assert (numbers(shown[heading]) == moderate[name].round().clip(1, 99)).all()
+        assert (numbers(shown["In drought now"]) == moderate["now"].round()).all()
 
         seen = area.query(f"kind == 'observed' and {own} and category == 'moderate'")
         recent = seen.query("zone == 'all'").nlargest(10, "year")["or_worse"].mean()
@@ -52,10 +47,12 @@ def test_the_tables_and_summary_equal_the_stored_files(page, demo_results, demo_
         rpss = skill.query(f"model == 'blend' and {own} and lead == {forecast['lead']}")[
             "rpss"
         ].item()
-        assert numbers(table(page, f"models-{number}")["Skill (RPSS)"])["Blend"] == round(rpss, 2)
+        assert numbers(table(page, f"models-{number}")["Skill (RPSS)"])["Blend (issued)"] == round(
+            rpss, 2
+        )
 
     rain = read_result_table(demo_results / "conditions.csv").query("months == 3").set_index("zone")
-    shown = numbers(table(page, "rain")["Departure, 3 months"])[rain.index]
+    shown = numbers(table(page, "rain")["Rain against normal, 3 months"])[rain.index]
     assert (shown == rain["departure_percent"].round()).all()
 
 
@@ -64,8 +61,8 @@ def test_tables_sort_both_ways_under_the_whole_region(page):
     names = table(page, "zones-1").index.tolist()
     assert names == ["all", *sorted(names[1:])]
     for falling in (True, False):
-        page.locator("#rain").get_by_role("button", name="Departure, 3").click()
-        values = numbers(table(page, "rain")["Departure, 3 months"]).tolist()[1:]
+        page.locator("#rain").get_by_role("button", name="against normal, 3").click()
+        values = numbers(table(page, "rain")["Rain against normal, 3 months"]).tolist()[1:]
         assert values == sorted(values, reverse=falling)
 
 
@@ -103,11 +100,47 @@ def test_a_clicked_cell_shows_the_chosen_season_and_model(page, demo_results, de
     assert float(page.inner_text("#cell h3").split("°")[0]) > lat
 
 
-def test_it_fits_a_phone_prints_and_says_what_it_is(page):
+def test_models_sort_in_their_true_order(page):
+    for falling in (True, False):
+        page.locator("#models-1").get_by_role("button", name="Skill (RPSS)").click()
+        values = numbers(table(page, "models-1")["Skill (RPSS)"]).tolist()
+        assert values == sorted(values, reverse=falling) and len(set(values)) > 2
+
+
+@pytest.mark.parametrize(("view", "category"), enumerate(["moderate", "severe", "extreme"]))
+def test_the_explorer_has_the_colours_of_the_static_map(
+    page, demo_results, demo_run, view, category
+):
+    page.select_option("#season", index=1)
+    page.select_option("#view", index=view)
+    fills = page.locator("#map [data-cell]").evaluate_all("c => c.map(p => p.getAttribute('fill'))")
+    places = page.evaluate("JSON.parse(document.getElementById('explorer-data').text).degrees")
+    lat, lon = (xr.DataArray(axis) for axis in np.transpose(places))
+    cells = xr.load_dataset(demo_results / demo_run["forecasts"][1]["file"]).sel(lat=lat, lon=lon)
+    scale = scales.probability_scale(scales.normal_chance(cells.attrs, category))
+    wanted = np.array(scale.colours)[scale.classes(cells[f"probability_{category}_or_worse"])]
+    assert fills == np.where(cells["judged"], wanted, scales.NOT_JUDGED).tolist()
+
+
+def test_controls_and_map_agree_after_going_back(page, demo_results):
+    page.select_option("#season", index=1)
+    page.goto((demo_results / "brief.html").as_uri())
+    page.go_back()
+    assert page.inner_text("#map-title").startswith(page.input_value("#season"))
+
+
+def test_a_tap_on_a_phone_shows_its_figures(page):
+    page.set_viewport_size({"width": 360, "height": 560})
+    page.locator("#map").evaluate("map => map.scrollIntoView({block: 'end'})")
+    page.locator("#map").click(position={"x": 140, "y": 220})
+    box = page.locator("#cell table").bounding_box()
+    assert box["y"] >= 0 and box["y"] + box["height"] <= 560
+
+
+def test_it_says_what_it_is_in_plain_words(page):
     assert "Synthetic data" in page.inner_text(".banner")
     assert "not a current outlook" in page.locator(".notice").first.inner_text()
     assert page.evaluate("[...document.images].every(image => image.naturalWidth && image.alt)")
-    page.set_viewport_size({"width": 360, "height": 640})
-    assert page.evaluate("document.documentElement.scrollWidth") == 360
+    assert "_" not in page.inner_text("main") and "RPSS" not in page.inner_text("#summary")
     page.emulate_media(media="print")
     assert page.locator("#zones-1").is_visible() and not page.locator("#explore").is_visible()

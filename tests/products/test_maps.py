@@ -1,3 +1,5 @@
+from itertools import combinations
+
 import cartopy.crs as ccrs
 import numpy as np
 import pytest
@@ -9,11 +11,13 @@ from matplotlib import pyplot
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.colors import to_hex, to_rgb
 from matplotlib.figure import Figure
+from matplotlib.text import Text
 
 from gridcast import Categories, GridcastError
 from gridcast.grid.shapes import Boundary, default_zones, load_boundary
-from gridcast.products import bulletin, scales, style
+from gridcast.products import explorer, scales, style
 from gridcast.products.ground import Ground
+from gridcast.products.lettering import Words
 from gridcast.products.maps import Layer, plot_map
 from gridcast.products.sheet import Press
 from gridcast.products.view import View
@@ -129,15 +133,66 @@ def test_a_sheet_comes_in_every_format_with_its_warnings(demo_results, tmp_path)
         press.map("map", layer, "Title", "Subtitle")
     assert [path.read_bytes()[:4] for path in press.written] == [b"\x89PNG", b"<?xm", b"%PDF"]
     drawing = (tmp_path / "map.svg").read_text(encoding="utf-8")
-    assert f"<!-- {style.SYNTHETIC}. {style.RAW} -->" in drawing and "Natural Earth" in drawing
+    assert f"<!-- {style.SYNTHETIC}. Raw," in drawing and "Natural Earth" in drawing
     assert not pyplot.get_fignums()
 
 
 def test_the_page_holds_a_bounded_even_sample_of_a_large_grid():
     coords = {"lat": np.linspace(40, 20, 900), "lon": np.linspace(60, 80, 1000)}
     ground = Ground(xr.DataArray(np.ones((900, 1000)), coords))
-    chosen, step = bulletin._chosen_cells(ground, 6000)
+    chosen, step = explorer._chosen_cells(ground, 6000)
     assert 5000 < len(chosen) <= 6000
-    boxes = np.array(bulletin._geometry(ground, chosen, step)["boxes"])
+    boxes = np.array(explorer._geometry(ground, chosen, step)["boxes"])
     areas = (boxes[:, 2] - boxes[:, 0]) * (boxes[:, 3] - boxes[:, 1])
     assert areas.sum() == pytest.approx(np.ptp(boxes[:, ::2]) * np.ptp(boxes[:, 1::2]))
+
+
+def test_terciles_have_the_forums_colours_and_dry_seasons_are_masked():
+    chances = [[0.72, 0.2, 0.08], [0.42, 0.33, 0.25], [0.36, 0.3, 0.34], [0.2, 0.25, 0.55]]
+    below, near, above = np.transpose([*chances, [np.nan] * 3])[:, None]
+    fields = {"below": below, "near": near, "above": above, "dry": np.isnan(below)}
+    forecast = xr.Dataset(
+        {f"rain_{name}": (("lat", "lon"), values) for name, values in fields.items()},
+        {"lat": [25.5], "lon": 10.5 + np.arange(5)},
+    )
+    ax = plot_map(forecast, "terciles", boundary=Boundary(shapely.box(10, 25, 15, 26), "", "own"))
+    found = [colour.pop() for colour in colours_at(ax, [(x, 25.7) for x in forecast["lon"].values])]
+    brown, yellow, white, green, masked = found
+    assert (brown, yellow, white, green) == ("#8c3a0b", "#fbf06a", "#ffffff", "#8fd673")
+    assert masked == scales.DRY_SEASON and "Dry season" in texts(ax)
+
+
+@pytest.mark.parametrize("layout", ["none", "constrained"])
+def test_nothing_overprints_in_a_figure_of_nine_maps(layout):
+    coords = {"lat": [26, 30, 34], "lon": [64, 68, 72]}
+    data = xr.DataArray(np.eye(3) - 0.4, coords, name="correlation", attrs={"synthetic": "yes"})
+    figure = Figure((8, 8), layout=layout)
+    for ax in figure.subplots(3, 3).flat:
+        plot_map(data, ax=ax, title="A title that is longer than one panel is wide")
+    FigureCanvasAgg(figure).draw()
+    boxes = [
+        part.get_window_extent().padded(-1.5)
+        for ax in figure.axes
+        for part in (ax, ax.title, *ax.texts)
+    ]
+    assert not any(one.overlaps(other) for one, other in combinations(boxes, 2))
+    assert "negative" in texts(ax) and "drier" not in texts(ax)
+
+
+def test_stations_in_a_corner_get_a_map_of_that_corner():
+    where = {"lon": ("place", [45.0, 48.3]), "lat": ("place", [36.8, 39.6])}
+    stations = xr.DataArray([0.0, 1.0], {"place": ["a", "b"]} | where, "place")
+    west, east = plot_map(stations, boundary="iran").get_xlim()
+    assert 43 < west < 45 and 48.3 < east < 50
+
+
+@pytest.mark.parametrize("align", ["left", "center", "right"])
+def test_quick_lettering_lies_where_matplotlib_sets_it(align):
+    def inked(kind):
+        figure = Figure((4, 1), 200)
+        figure.add_artist(kind(0.5, 0.5, r"Sindh −1.5 \$20%", ha=align, size=12))
+        (canvas := FigureCanvasAgg(figure)).draw()
+        ink = np.argwhere(np.asarray(canvas.buffer_rgba())[..., 0] < 128)
+        return [*ink.min(axis=0), *ink.max(axis=0)]
+
+    assert inked(Words) == pytest.approx(inked(Text), abs=4)

@@ -12,7 +12,7 @@ from PIL import Image
 
 import gridcast
 from gridcast.io.text import read_result_table
-from gridcast.products import results
+from gridcast.products import view
 from gridcast.products.publish import publish
 from gridcast.products.review import review
 from tests.weather import weather, write_study
@@ -60,7 +60,7 @@ def folder(tmp_path_factory):
     described = shutil.copytree(root / "out", root / "then") / "run.json"
     described.write_bytes(described.read_bytes().replace(b'"over": true', b'"over": false'))
     then = SimpleNamespace(date=SimpleNamespace(today=lambda: datetime.date(2013, 2, 5)))
-    with warnings.catch_warnings(), mock.patch.object(results, "datetime", then):
+    with warnings.catch_warnings(), mock.patch.object(view, "datetime", then):
         warnings.filterwarnings("error", "Glyph")
         publish(root / "then", root / "drawn", root / "out" / "archive" / "2012-10", sent_away)
     run("2013-06", "index")
@@ -79,6 +79,9 @@ def test_names_stay_text(folder, visit):
     assert page.inner_text("#season").startswith("ربیع/<i> 2013")
     page.locator("#map [data-cell='2']").click()
     assert page.inner_text("#cell h3") == NAMES[2]
+    for name in NAMES:
+        page.locator("#zones-1").get_by_role("link", name=name).click()
+        page.locator("#zone h3").get_by_text(name).wait_for(timeout=2000)
 
     page = visit(folder / "drawn" / "review" / "review.html")
     assert set(page.locator("#review-1 tbody th").all_inner_texts()[1:]) == set(NAMES)
@@ -96,8 +99,8 @@ def test_the_change_is_from_the_previous_issue(folder, visit):
         for issue in ("2012-10", "2013-01")
     )
     page = visit(folder / "drawn" / "bulletin.html")
-    assert f"from {before:.0f}% to {after:.0f}%" in page.inner_text("#change")
-    assert page.locator("#change img").count() == 1
+    assert f"from {before:.0f}% to {after:.0f}%" in page.inner_text("#summary")
+    assert page.locator("img[alt*='change since']").count() == 1
 
 
 def test_a_saved_page_knows_when_its_season_has_ended(folder, visit):

@@ -77,3 +77,14 @@ def test_a_wrong_name_points_to_the_right_one(demo_results, ax):
         plots.plot_models(demo_results, "raby", ax=ax)
     with pytest.raises(GridcastError, match="no lead '5'"):
         plots.plot_hindcast_area(demo_results, lead=5, ax=ax)
+
+
+def test_the_trigger_chart_counts_what_the_table_counts(demo_results, ax):
+    plots.plot_trigger(demo_results, "sindh", "kharif", 3, ax=ax)
+    rows = read_result_table(demo_results / "triggers.csv")
+    row = rows.query("zone == 'Sindh' and season == 'kharif' and lead == 3").iloc[0]
+    wanted = [f"Hit ({row.hits})", f"Miss ({row.misses})", f"False alarm ({row.false_alarms})"]
+    assert [text.get_text() for text in ax.get_legend().texts[:3]] == wanted
+    assert ("no better than chance" in ax.get_xlabel()) != row.skill_shown
+    with pytest.raises(GridcastError, match="Did you mean 'Sindh'"):
+        plots.plot_trigger(demo_results, "Sind", ax=ax)

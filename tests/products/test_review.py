@@ -44,8 +44,11 @@ def test_outcomes_by_zone_match_a_count_of_cells(demo_copy):
         wanted = shares["or_worse"].sel(category="moderate").to_series()
         assert wanted["all"] > 0
         assert table[outcome].to_dict() == pytest.approx(wanted.to_dict(), abs=1e-3)
-    assert (table["hit"] + table["miss"]).values == pytest.approx(table["observed"], abs=1e-3)
+    stored = seen.query(f"year == {year}").set_index("zone")["or_worse"]
+    assert table["observed"].to_dict() == pytest.approx(stored.to_dict(), abs=1e-3)
     page = (demo_copy / "review" / "review.html").read_text(encoding="utf-8")
+    assert table.loc["all", "brier"] < 0.95 * table.loc["all", "brier_normal"]
+    assert page.index("The forecast beat the normal chance") < page.index("<table")
     assert "Synthetic data" in page and "it needs observations to October" in page
 
 

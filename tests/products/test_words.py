@@ -2,11 +2,13 @@
 
 import json
 
+import numpy as np
 import pytest
 
 from gridcast import GridcastError
 from gridcast.io.text import read_result_table, write_table
-from gridcast.products import words
+from gridcast.products import advice, words
+from gridcast.products.bulletin import letterhead
 from gridcast.products.scales import chance, number
 from gridcast.products.view import View, change_since
 from gridcast.verification.uncertainty import VERDICTS
@@ -14,7 +16,7 @@ from gridcast.verification.uncertainty import VERDICTS
 SKILFUL = {("blend", "rpss"): (0.1, 0.3)}
 
 
-def edited(folder, intervals, area=None, **run):
+def edited(folder, intervals, area=None, recent=16, **run):
     """Results in which every score straddles zero, except those given."""
     skill = read_result_table(folder / "skill.csv")
     for score in ("rpss", "rpss_esp", "rpss_trend"):
@@ -26,9 +28,9 @@ def edited(folder, intervals, area=None, **run):
         skill[verdict] = skill[f"{score}_low"] > 0
     write_table(skill, folder / "skill.csv")
     if area is not None:
-        write_table(
-            read_result_table(folder / "area.csv").assign(or_worse=area), folder / "area.csv"
-        )
+        table = read_result_table(folder / "area.csv")
+        shares = np.where(table["kind"] == "observed", recent, area)
+        write_table(table.assign(or_worse=shares), folder / "area.csv")
     facts = json.loads((folder / "run.json").read_bytes()) | run
     (folder / "run.json").write_text(json.dumps(facts))
     return View(folder)
@@ -65,6 +67,7 @@ def test_no_month_is_credited_before_the_season_starts(demo_copy):
     ("intervals", "area", "said"),
     [
         (SKILFUL, 17, "close to normal"),
+        (SKILFUL, 12.2, "close to normal"),  # as the key has it
         (SKILFUL, 25, "to be more likely"),
         (SKILFUL, 3, "much less likely"),
         ({}, 50, "has shown no skill"),
@@ -73,6 +76,38 @@ def test_no_month_is_credited_before_the_season_starts(demo_copy):
 def test_the_verdict_needs_both_a_shift_and_skill(demo_copy, intervals, area, said):
     with edited(demo_copy, intervals, area) as results:
         assert said in words.verdict(results, results.outlooks[0])
+
+
+def test_a_rise_over_normal_is_set_beside_a_drier_decade(demo_copy):
+    for recent, qualified in ((25, True), (10, False)):
+        with edited(demo_copy, SKILFUL, 21, recent) as results:
+            verdict = words.verdict(results, results.outlooks[0])
+        assert verdict.endswith("but no more than in recent years") == qualified
+
+
+def test_no_outcome_after_the_issue_month_is_shown(demo_copy):
+    with edited(demo_copy, {}, issue="2010-10") as results:
+        outlook = next(one for one in results.outlooks if one.season.name == "rabi")
+        assert results.regional_rows(outlook).query("kind != 'forecast'")["year"].max() == 2010
+        assert results.observed_area(outlook.season).index.max() == 2010
+
+
+def test_a_study_without_a_title_has_a_plain_heading(demo_copy):
+    with edited(demo_copy, {}, title="Drought outlook") as results:
+        assert letterhead(results, "Drought outlook")["title"] == "Drought outlook"
+
+
+def test_a_trigger_without_skill_is_called_no_better_than_chance(demo_copy):
+    rows = read_result_table(demo_copy / "triggers.csv")
+    for skilful, said in (
+        ([], "No skill is shown there, so the trigger is no better than chance"),
+        (["Sindh"], "Skill is shown in Sindh; in the other 1, the trigger is no better"),
+    ):
+        met, shown = rows["zone"].isin(["Sindh", "Punjab"]), rows["zone"].isin(skilful)
+        write_table(rows.assign(act=met, skill_shown=shown), demo_copy / "triggers.csv")
+        with View(demo_copy) as results:
+            text = advice.triggers(results, results.outlooks[0])
+        assert text.startswith("Met in 2 of 7") and said in text
 
 
 def test_a_season_that_ended_after_the_run_is_over(demo_copy, demo_run):

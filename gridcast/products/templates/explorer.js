@@ -1,32 +1,22 @@
 (() => {
-  const byId = (id) => document.getElementById(id);
   const data = JSON.parse(byId("explorer-data").textContent);
   const svg = byId("map");
   const viewCount = data.outlooks[0].views.length;
   const perModel = viewCount + 1; // the last row says whether skill is shown
-  const figures = data.outlooks.map(({ figures }) =>
-    new Int16Array(Uint8Array.from(atob(figures), (letter) => letter.charCodeAt(0)).buffer));
+  const figures = data.outlooks.map(({ figures }) => new Int16Array(bytesOf(figures).buffer));
   const chosen = (id) => byId(id).selectedIndex;
-  const figure = (model, row, cell) => {
-    const value = figures[chosen("season")][(model * perModel + row) * data.cells + cell];
-    return value === data.missing ? null : value;
+  const packed = (model, row, cell) => figures[chosen("season")][(model * perModel + row) * data.cells + cell];
+  const figure = (...where) => {
+    const value = packed(...where);
+    return value === data.missing ? null : Math.floor(value / data.classes);
   };
   const judged = (cell) => figure(data.models.length, 0, cell) > 0;
   const skilful = (cell) => figure(chosen("model"), viewCount, cell) > 0;
 
-  function add(parent, tag, attributes = {}, text = "") {
-    const inSvg = parent instanceof SVGElement;
-    const element = inSvg ? document.createElementNS(svg.namespaceURI, tag) : document.createElement(tag);
-    for (const [name, value] of Object.entries(attributes)) element.setAttribute(name, value);
-    element.textContent = text;
-    return parent.appendChild(element);
-  }
-
   const box = (left, top, right, bottom) => `M${left} ${top}H${right}V${bottom}H${left}Z`;
   const radius = Math.max(6, Math.min(18, 120 / Math.sqrt(data.cells)));
   const dot = ([x, y]) => `M${x - radius} ${y}a${radius} ${radius} 0 1 0 0-.01Z`;
-  const rowsOfList = Math.ceil(data.cells / 2);
-  const slot = (cell) => [4 + 500 * Math.floor(cell / rowsOfList), 4 + 52 * (cell % rowsOfList)];
+  const slot = (cell) => [4, 4 + 52 * cell];
   const paths = {
     grid: () => data.boxes.map((corners) => box(...corners)),
     points: () => data.points.map(dot),
@@ -34,14 +24,14 @@
     list: () => data.names.map((_, cell) => { const [x, y] = slot(cell); return box(x, y, x + 56, y + 42); }),
   }[data.kind]();
 
-  svg.setAttribute("viewBox", `0 0 1000 ${data.height ?? 52 * rowsOfList}`);
+  svg.setAttribute("viewBox", `0 0 1000 ${data.height ?? 52 * data.cells}`);
   const hatch = add(svg, "pattern", { id: "hatch", width: 14, height: 14, patternUnits: "userSpaceOnUse", patternTransform: "rotate(45)" });
   add(hatch, "path", { d: "M7 0V14", stroke: "#596169", "stroke-opacity": 0.7, "stroke-width": 1.8 });
   const line = (d, stroke, width) => add(svg, "path", { d, stroke, "stroke-width": width, class: "line" });
   if (data.kind === "list") {
     data.names.forEach((name, cell) => {
       const [x, y] = slot(cell);
-      add(svg, "text", { x: x + 66, y: y + 30, "data-cell": cell }, name.length > 30 ? `${name.slice(0, 29)}…` : name);
+      add(svg, "text", { x: x + 66, y: y + 33, "data-cell": cell }, name.length > 42 ? `${name.slice(0, 41)}…` : name);
     });
   } else {
     svg.style.background = data.sea;
@@ -58,7 +48,7 @@
   const hatched = add(layer, "path", { fill: "url(#hatch)", class: "over" });
   if (data.kind !== "list") {
     if (data.borders && !data.outline) line(data.land, "#5b6670", 0.6);
-    line(data.zones, "#3c444c", 0.6);
+    if (data.kind === "grid") line([...document.querySelectorAll("#zone-map path")].map((zone) => zone.getAttribute("d")).join(""), "#3c444c", 0.6);
     line(data.outline, "#1f2933", 1.2);
   }
   const cursor = line("", "#0b4f8a", 3);
@@ -66,7 +56,7 @@
 
   const written = (view, value) => {
     if (value === null) return "–";
-    if (view.kind === "chance") return value < 1 ? "<1%" : value > 99 ? ">99%" : `${value}%`;
+    if (view.normal) return value < 1 ? "<1%" : value > 99 ? ">99%" : `${value}%`;
     return (value / 100).toFixed(2).replace("-", "−");
   };
   const place = (cell) => {
@@ -96,9 +86,10 @@
   function paint() {
     const view = data.outlooks[chosen("season")].views[chosen("view")];
     const unskilled = [];
+    byId("map-title").textContent = `${byId("season").value}: ${view.name} (${byId("model").value})`;
     shapes.forEach((shape, cell) => {
       const value = figure(chosen("model"), chosen("view"), cell);
-      const colour = view.colours[view.edges.filter((edge) => value > edge).length];
+      const colour = view.colours[packed(chosen("model"), chosen("view"), cell) - value * data.classes];
       shape.setAttribute("fill", value === null ? data.colours.none : judged(cell) ? colour : data.colours.unjudged);
       if (value !== null && judged(cell) && !skilful(cell)) unskilled.push(paths[cell]);
     });
@@ -121,6 +112,7 @@
     if (target.dataset.cell === undefined) return;
     current = Number(target.dataset.cell);
     describe();
+    byId("cell").scrollIntoView({ block: "nearest" });
   });
   let centres;
   svg.addEventListener("keydown", (event) => {
@@ -137,6 +129,7 @@
     });
     describe();
   });
+  addEventListener("pageshow", paint); // a browser may bring back the earlier choices
   paint();
   byId("explore").hidden = false;
 })();

@@ -1,5 +1,21 @@
+const byId = (id) => document.getElementById(id);
+const bytesOf = (text) => Uint8Array.from(atob(text), (letter) => letter.charCodeAt(0));
+
+function add(parent, tag, attributes = {}, text = "") {
+  const inSvg = parent instanceof SVGElement;
+  const element = inSvg ? document.createElementNS(parent.namespaceURI, tag) : document.createElement(tag);
+  for (const [name, value] of Object.entries(attributes)) element.setAttribute(name, value);
+  element.textContent = text;
+  return parent.appendChild(element);
+}
+
+// A saved page outlives its seasons.
+for (const notice of document.querySelectorAll("[data-ends]")) {
+  if (notice.dataset.ends < new Date().toISOString().slice(0, 7)) notice.hidden = false;
+}
+
 for (const table of document.querySelectorAll("table.sortable")) {
-  const headings = [...table.tHead.rows[0].cells];
+  const headings = [...table.tHead.lastElementChild.cells];
   headings.forEach((heading, column) => {
     // Chromium does not repeat a printed table's heading if it holds a real button.
     const button = Object.assign(document.createElement("span"), { tabIndex: 0, className: "sort" });
@@ -17,6 +33,8 @@ for (const table of document.querySelectorAll("table.sortable")) {
       headings.forEach((other) => other.removeAttribute("aria-sort"));
       heading.setAttribute("aria-sort", falling ? "descending" : "ascending");
       const body = table.tBodies[0];
+      table.classList.remove("grouped"); // a sorted list runs across the groups
+      body.querySelectorAll(".group").forEach((row) => row.remove());
       const rows = [...body.rows].filter((row) => !row.classList.contains("total"));
       const keys = new Map(rows.map((row) => {
         const cell = row.cells[column];
@@ -29,6 +47,7 @@ for (const table of document.querySelectorAll("table.sortable")) {
         return falling ? -order : order;
       });
       body.append(...rows);
+      table.parentElement.scrollTop = 0;
     });
   });
 }
