@@ -52,7 +52,7 @@ def rain(results: View, outlook: Outlook) -> str:
         if np.isnan(value["below"]):
             return "The season is too dry for a forecast of rain." * (value["dry"] == 1)
         text = (
-            f"About {value['quantile_50']:.0f} mm {verb} forecast (four times in five, "
+            f"About {value['quantile_50']:.0f} mm {verb} forecast (likely range "
             f"{value['quantile_10']:.0f} to {value['quantile_90']:.0f} mm), against a normal "
             f"{value['normal']:.0f} mm. The chance that it falls below normal, in the driest third "
             f"of seasons, {verb} {chance(value['below'])}."
@@ -68,10 +68,10 @@ def rain(results: View, outlook: Outlook) -> str:
     if below == above == "0%":
         text = f"The rain {'leaned' if outlook.over else 'leans'} neither below nor above normal."
     else:
-        text = (
-            f"It {'leaned' if outlook.over else 'leans'} below normal, to the driest third of "
-            f"seasons, in {below} of the {results.whole}, and above normal in {above}."
-        )
+        sides = {"below normal (the driest third of seasons)": below, "above normal": above}
+        first, *rest = (f"{side} in {share}" for side, share in sides.items() if share != "0%")
+        leaning = ", and ".join([f"{first} of the {results.whole}", *rest])
+        text = f"It {'leaned' if outlook.over else 'leans'} {leaning}."
     return text + f" In {dry} it is the dry season." * (dry != "0%") + skill
 
 
@@ -100,7 +100,7 @@ def exposure(results: View, outlook: Outlook) -> str:
     parts = []
     for layer, rows in list(results.exposure(outlook).items())[:_MOST_LAYERS]:
         row = rows.loc[WHOLE_REGION]
-        spread = f"four times in five, {words.counts(row['low'], row['high'])}"
+        spread = f"likely range {words.counts(row['low'], row['high'])}"
         usual = count(results.normal(outlook) * (row["total"] - np.nan_to_num(row["unjudged"])))
         parts.append(
             f"{words.capital(layer_name(layer, rows))}: {count(row['expected'])} of "
@@ -124,9 +124,8 @@ def zone_chance(results: View) -> str:
 def trigger_rule(results: View) -> str:
     if not (rule := results.rule) or not results.holds(File.TRIGGERS):
         return ""
-    category = rule.get("category") or results.drought
-    is_rain = category not in results.categories.names and "below" in category.lower()
-    what = "below-normal rain" if is_rain else words.event(isolated(category))
+    category = results.trigger_category
+    what = words.event(isolated(category)) if category else "below-normal rain"
     if not results.places_are_zones:
         what += f" in at least {rule['share']:g}% of a {results.part}"
     level = f"is as high as it gets one year in {rule['one_year_in']:g}"
@@ -182,7 +181,7 @@ def change(results: View, outlook: Outlook, earlier: Change) -> str:
     shifts = (now["headline"].round() - earlier.before["chance"].round())[1:].dropna()
     if len(shifts) > 1 and shifts.abs().max() >= 1:
         zone = str(shifts.abs().idxmax())
-        points = f"{number(shifts[zone], 0, '+')} point{'s' * (abs(shifts[zone]) != 1)}"
+        points = f"{number(shifts[zone], 0, '+')} point{'s' * int(abs(shifts[zone]) != 1)}"
         text += f" {isolated(zone)} moved most, by {points}."
     return text
 
@@ -193,7 +192,7 @@ def checks(results: View, outlook: Outlook) -> str:
     if not results.single and (rows := results.own_rows(File.AREA_SKILL, outlook)) is not None:
         rows = pick(rows, zone=WHOLE_REGION, model=results.headline, category=results.drought)
         said += [
-            f"In {row.years} hindcasts, the four-in-five range held the observed share "
+            f"In {row.years} hindcasts, the likely range held the observed share "
             f"{100 * row.coverage:.0f}% of the time."
             for row in rows.dropna(subset="coverage").itertuples()
         ]

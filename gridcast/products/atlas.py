@@ -196,7 +196,7 @@ def draw_history(press: Press, outlook: Outlook) -> None:
         style.legend_above(style.tidy(ax))
     else:
         subtitle = f"Share of the {results.whole} in each category"
-        notes += " The forecast's line is its 80% range."
+        notes += " The forecast's line is its likely (80%) range."
         sheet, ax = _chart(press, title, subtitle, notes)
         plots.plot_area(results.regional_rows(outlook), ax=ax, titled=False)
     press.print(f"{outlook.stem}-history", sheet)

@@ -26,7 +26,7 @@ _LARGEST_SVG_KB = 500
 _UNTITLED = "Drought outlook"
 
 # What two pages hold.
-_BRIEF_OUTLOOKS, _BRIEF_ROWS = 3, 12
+_BRIEF_OUTLOOKS, _BRIEF_ROWS = 3, 15
 _BRIEF_LINES, _LETTERS_A_LINE = 9, 100
 
 

@@ -233,7 +233,7 @@ def _in_words(results: View, row: pd.Series, index: xr.DataArray) -> str:
         )
     text = (
         f"{words.capital(event)} was expected in {percent(row['expected'])} of the "
-        f"{results.whole} (four times in five, {words.span(row['low'], row['high'])}), "
+        f"{results.whole} (likely range {words.span(row['low'], row['high'])}), "
         f"and came in {percent(row['observed'])}."
     )
     drought, warned = row["hit"] + row["miss"], row["hit"] + row["false_alarm"]
@@ -264,7 +264,7 @@ def _table(results: View, outlook: Outlook, frame: pd.DataFrame) -> tables.PageT
         return tables.by_zone(results, title, "What came of each place's forecast.", zones, columns)
     columns = {
         "Expected": percents("expected"),
-        "Four times in five": tables.ranges(frame["low"], frame["high"]),
+        "Likely range": tables.ranges(frame["low"], frame["high"]),
         "Observed": percents("observed"),
         "Hits": percents("hit"),
         "Misses": percents("miss"),

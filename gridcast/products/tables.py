@@ -120,9 +120,7 @@ class ZoneFacts:
             heading = f"{words.capital(advice.layer_name(layer, rows))} exposed"
             place = self.more if any(name.endswith(" exposed") for name in self.main) else self.main
             place[heading] = cells(rows["expected"], words.count)
-            self.more[f"{heading}, four times in five"] = ranges(
-                rows["low"], rows["high"], words.counts
-            )
+            self.more[f"{heading}, likely range"] = ranges(rows["low"], rows["high"], words.counts)
         self._add_areas()
         if outlook.has_rain:
             self._add_rain()
@@ -157,7 +155,8 @@ class ZoneFacts:
             points = zones["headline"].round() - self.change.before["chance"].round()
             heading = f"Points since {month_in_words(self.change.since)}"
             self.main[heading] = cells(points, lambda value: number(value, 0, "+"))
-        if (skill := results.by_zone(File.ZONE_SKILL, self.outlook)) is not None:
+        skill = results.by_zone(File.ZONE_SKILL, self.outlook)  # of the trigger's event
+        if skill is not None and results.trigger_category == results.drought:
             self.main["Skill shown"] = named(skill["skill_shown"], ("no", "yes"))
 
     def _add_triggers(self, rows: pd.DataFrame) -> None:
@@ -176,7 +175,7 @@ class ZoneFacts:
         if results.has_zone_chances:
             short[_expected(results)] = cells(zones["or_worse"], written)
         if not results.places_are_zones:
-            heading = f"{results.whole.capitalize()} in drought, four times in five"
+            heading = f"{results.whole.capitalize()} in drought, likely range"
             self.more[heading] = ranges(zones["low"], zones["high"])
         for worse in results.categories.names[2:3]:
             values = results.expected_area(self.outlook, worse)["or_worse"].reindex(zones.index)

@@ -12,6 +12,7 @@ import xarray as xr
 
 from gridcast.conventions import (
     WHOLE_REGION,
+    month_in_words,
     month_number,
     space_dims,
     variable_name,
@@ -59,7 +60,7 @@ class Outlook:
 
     @property
     def name(self) -> str:
-        return f"{season_title(self.season.name)} {self.year}"
+        return season_title(self.season.name) + self._date
 
     @property
     def drawn_season(self) -> str:
@@ -68,7 +69,11 @@ class Outlook:
 
     @property
     def drawn_name(self) -> str:
-        return f"{self.drawn_season} {self.year}"
+        return self.drawn_season + self._date
+
+    @property
+    def _date(self) -> str:
+        return f" (to {month_in_words(self.end)})" if self.season.ahead else f" {self.year}"
 
     @property
     def stem(self) -> str:
@@ -198,6 +203,12 @@ class View(Results):
         return (
             "area" if self.ground.kind == "grid" or "area" in self.ground.like.coords else "places"
         )
+
+    @property
+    def trigger_category(self) -> str | None:
+        """None for a trigger on rain."""
+        wanted = variable_name(self.rule.get("category") or self.drought).lower()
+        return next((n for n in self.categories.names if variable_name(n).lower() == wanted), None)
 
     @property
     def groups(self) -> dict[str, str]:

@@ -77,13 +77,15 @@ def some(names: Sequence[str]) -> str:
 
 
 def meaning(results: View) -> str:
-    """What the page means by drought."""
+    """What the page means by its first terms."""
     limit = with_minus(f"{results.categories.limits[0]:g}")
     measure = MEANINGS.get(results.facts["index"], "dryness")
     index = "the index" if results.index == "Index" else f"{results.index}, an index of {measure},"
     return (
         f"Drought here is {event(isolated(results.drought))}: a season so dry for its place that "
-        f"{index} is {limit} or below. Its normal chance, with no forecast, is {normal(results)}."
+        f"{index} is {limit} or below. Its normal chance, with no forecast, is {normal(results)}. "
+        "A likely range holds four times in five. A forecast shows skill if, tried on past years, "
+        "it clearly beat the normal chance."
     )
 
 
@@ -122,7 +124,7 @@ def likely(results: View, outlook: Outlook) -> str:
         return f"{text}{normal}.{past if len(recent) > 1 else ''}"
     text = f"Drought {verb} expected in {percent(row['or_worse'])} of the {results.whole}"
     if np.isfinite(row["low"]):
-        text += f" (four times in five, {span(row['low'], row['high'])})"
+        text += f" (likely range {span(row['low'], row['high'])})"
     text += f". Normal is {normal}"
     text += f", and {years} averaged {percent(recent.mean())}." if len(recent) > 1 else "."
     if row["unjudged_percent"] >= 5:
@@ -222,7 +224,7 @@ def _sources(results: View, outlook: Outlook, scores: pd.DataFrame) -> str:
     """Credit goes to a source only if verification shows skill in what it adds."""
     carried = outlook.season.observed_months(outlook.lead)
     # Without outside predictors, a model still has the region's own recent months.
-    models = "the predictors" if results.has_predictors(outlook) else "recent conditions"
+    models = "climate signals" if results.has_predictors(outlook) else "recent conditions"
     gains = {
         "the months already observed": carried and scores.loc["esp", "skill_shown"],
         "the long-term trend": scores.loc["trend", "skill_shown_esp"],

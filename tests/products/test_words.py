@@ -42,12 +42,12 @@ def edited(folder, intervals, area=None, recent=16, **run):
         ({}, "No skill is shown"),
         ({("blend", "rpss"): (-0.3, -0.1)}, "did worse than"),
         (SKILFUL, "cannot be traced"),
-        (SKILFUL | {("blend", "rpss_trend"): (0.01, 0.1)}, "comes from the predictors."),
-        (SKILFUL | {("trend", "rpss_esp"): (0.01, 0.1)}, "trend; the predictors add nothing"),
+        (SKILFUL | {("blend", "rpss_trend"): (0.01, 0.1)}, "comes from climate signals."),
+        (SKILFUL | {("trend", "rpss_esp"): (0.01, 0.1)}, "trend; climate signals add nothing"),
         (SKILFUL | {("esp", "rpss"): (0.1, 0.2)}, "comes from the months already observed;"),
         (
             SKILFUL | {("esp", "rpss"): (0.1, 0.2), ("blend", "rpss_trend"): (-0.2, -0.1)},
-            "the predictors made it worse",
+            "climate signals made it worse",
         ),
     ],
 )

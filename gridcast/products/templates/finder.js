@@ -69,7 +69,12 @@
     if (zone < 0) return;
     view.replaceChildren();
     add(view, "h3", { dir: "auto" }, [label(zone), coded(data.groups, zone)].filter(Boolean).join(", "));
-    if (data.zones.length > 1) add(add(view, "p", { class: "note screen" }), "a", { href: link(zone) }, "Link to this view");
+    const tools = add(view, "p", { class: "note screen" });
+    add(tools, "a", { href: link(zone) }, "Link to this view");
+    add(tools, "button", {}, "Print it").addEventListener("click", () => {
+      document.body.classList.add("one-zone");
+      print();
+    });
     for (const outlook of data.outlooks) season(outlook, zone);
     if (data.conditions.length) {
       add(view, "h4", {}, "Conditions now");
@@ -117,6 +122,7 @@
   });
   byId("search").addEventListener("keydown", ({ key }) => key === "Enter" && matches().length && go(matches()[0]));
   document.addEventListener("click", ({ target }) => target.hash && target.hash === location.hash && setTimeout(show));
+  addEventListener("afterprint", () => document.body.classList.remove("one-zone"));
   addEventListener("hashchange", show);
   addEventListener("pageshow", () => { paint(); show(); });
   byId("find").hidden = false;
