@@ -133,6 +133,7 @@ class Cases:
             "deterministic_scores": lambda: {"forecast": YEARLY**1.1, "observed": YEARLY},
             "affected_area": lambda: {"index_or_probability": gridcast.spi(RAIN)[-3:]},
             "plot_map": lambda: {"data": RAIN[0]},
+            "plot_trigger": lambda: {"results": gridcast.Outcome(self.demo)},
             "plot_area plot_hindcast_area": lambda: {"results": gridcast.Outcome(self.demo).area},
             "plot_models plot_reliability plot_roc plot_skill_by_lead": skill,
             "forecast_series": lambda: (

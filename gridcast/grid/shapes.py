@@ -94,7 +94,8 @@ def load_zones(
     names = _field(path, records, name_field or "name", "name")
     groups = _field(path, records, group, "group") if group else [""] * len(names)
     uses = Counter(name for name, _ in set(zip(names, groups, strict=True)))
-    parts, grouped = defaultdict(list), {}
+    parts = defaultdict(list)
+    grouped: dict[str, str] = {}
     for number, (geometry, name, own) in enumerate(zip(geometries, names, groups, strict=True), 1):
         name = f"{name} ({own})" if name and own and uses[name] > 1 else name
         name = f"{name} (zone)" if name == WHOLE_REGION else name or f"unnamed {number}"
@@ -197,7 +198,8 @@ def write_shapes(path: Path, boundary: Boundary | None, zones: Zones | None) -> 
 
 def read_shapes(path: Path) -> tuple[Boundary | None, Zones | None]:
     """What `write_shapes` wrote; (None, None) if there is no such file."""
-    boundary, names, geometries, source, groups = None, [], [], "", {}
+    boundary, names, geometries, source = None, [], [], ""
+    groups: dict[str, str] = {}
     if path.exists():
         for geometry, record in zip(*_read_geojson(path)[:2], strict=True):
             if record["role"] == "boundary":

@@ -34,7 +34,7 @@ def write_pages(results: View, folder: Path, pictures: dict[str, Picture]) -> li
     run, commentary = results.facts, results.facts["bulletin"].get("commentary") or ""
     facts = [tables.ZoneFacts(results, outlook) for outlook in results.outlooks]
     seasons = [_season(results, own, pictures) for own in facts]
-    shared = letterhead(results, _UNTITLED) | {
+    shared: dict[str, Any] = letterhead(results, _UNTITLED) | {
         "all_over": all(outlook.over for outlook in results.outlooks),
         "meaning": words.meaning(results),
         "now": advice.conditions(results),

@@ -164,7 +164,7 @@ def _layer(
 def _furnish(ax: Axes, ground: Ground, layer: Layer, title: str, alert: str, keyed: bool) -> float:
     """Fit a title and a key into the axes' own part of the figure. Returns the map's inches."""
     box, figure = ax.get_position(original=True), ax.figure
-    width, height = box.size * figure.bbox.size / figure.dpi
+    width, height = np.multiply(box.size, figure.bbox.size) / figure.dpi
     key = layer.key(ground, min(width, 4.5)) if keyed else Key(None, {}, width)
     key.note(alert, style.ALERT, bold=True)
     key.note(style.plain(ground.credit, OWN_BOUNDARIES, 200) * keyed, style.MUTED)
