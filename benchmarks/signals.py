@@ -41,12 +41,12 @@ def scored(hindcast: xr.Dataset) -> pd.DataFrame:
     return gridcast.skill_table(gridcast.verify(hindcast))
 
 
-def made_up(group: str, seeds: range) -> Iterator[pd.DataFrame]:
+def made_up(group: str, seeds: range, scheme: str) -> Iterator[pd.DataFrame]:
     for name in (name for name, rule in worlds.RULES.items() if rule.group == group):
         for seed in seeds:
             world = worlds.world(name, seed)
             hindcast = gridcast.hindcast(
-                world.rain, world.predictors, seasons=world.season, leads=worlds.LEAD
+                world.rain, world.predictors, seasons=world.season, leads=worlds.LEAD, scheme=scheme
             )
             yield scored(with_best(hindcast, world)).assign(case=name, seed=seed)
 
@@ -92,6 +92,7 @@ def main() -> None:
     parser.add_argument("groups", nargs="*", metavar="GROUP", help=", ".join(GROUPS))
     parser.add_argument("--set-aside", action="store_true")
     parser.add_argument("--seeds", type=int, default=3, help="for each made-up world")
+    parser.add_argument("--scheme", default="blocks", help="for the made-up worlds")
     parser.add_argument("--out", type=Path, help="keep the runs and scores in this folder")
     arguments = parser.parse_args()
     if unknown := set(arguments.groups) - set(GROUPS):
@@ -105,7 +106,7 @@ def main() -> None:
         folder.mkdir(exist_ok=True)
         for group in arguments.groups or GROUPS:
             if group in MADE_UP:
-                tables = made_up(group, range(first, first + arguments.seeds))
+                tables = made_up(group, range(first, first + arguments.seeds), arguments.scheme)
             else:
                 tables = real(chosen[group]) if group in chosen else studies(STUDIES[group], folder)
             table = pd.concat(tables)

@@ -133,6 +133,11 @@ def _unseen(draw: Draw) -> Terms:
     return [(0.5, standardised(draw.weather(reach=3.0)))]
 
 
+def _decades(draw: Draw) -> Terms:
+    """Slow swings that no predictor holds, though many will seem to."""
+    return [(0.5, standardised(gaussian_filter(draw.weather(), (2, 2, 2))))]
+
+
 @dataclass(frozen=True)
 class Rule:
     group: str
@@ -142,6 +147,8 @@ class Rule:
     predictors: tuple[str, ...] = ATMOSPHERE
     model_errors: tuple[float, ...] = ()
     """Each dynamical model's error, in spreads of the signal. An infinite one is useless."""
+    gauge: bool = False
+    """Whether rain is known in only one cell."""
 
 
 _ALL = (*ATMOSPHERE, *OCEAN)
@@ -167,9 +174,13 @@ RULES = {
     "70 years": Rule("varied", lambda d: [(0.5, d.box(("sst",)))], 70, predictors=OCEAN),
     "one series": Rule("varied", lambda d: [(STRONG, d.index("nino34"))], side=1, predictors=_ALL),
     "one series, box": Rule("varied", lambda d: [(STRONG, d.box())], side=1),
+    "one gauge, models": Rule(
+        "varied", _unseen, 33, model_errors=(0.5, 0.7, 1.0, np.inf), gauge=True
+    ),
     "noise": Rule("noise", lambda d: [], predictors=_ALL),
     "noise, 30 years": Rule("noise", lambda d: [], 30, predictors=_ALL),
     "noise, one series": Rule("noise", lambda d: [], side=1, predictors=_ALL),
+    "noise, decades": Rule("noise", _decades, predictors=_ALL),
     "noise, models": Rule("noise", lambda d: [], 33, model_errors=(np.inf,) * 4),
 }
 
@@ -213,11 +224,14 @@ def world(name: str, seed: int) -> World:
         starts = {"issue": time[draw.issue_month - 1 :: 12], "lead": [LEAD]} | space
         attrs = {"units": "mm", "season_months": LEAD}
         predictors[f"model{number}"] = xr.DataArray(amount[:, None], starts, attrs=attrs)
+    known = {axis: [rule.side // 2] for axis in _AXES if rule.gauge}
     return World(
-        xr.DataArray(rain, {"time": time} | space, attrs={"units": "mm", "synthetic": "yes"}),
+        xr.DataArray(rain, {"time": time} | space, attrs={"units": "mm", "synthetic": "yes"})[
+            known
+        ],
         predictors,
         gridcast.Season.between("rains", draw.issue_month + 1, draw.issue_month + LEAD),
-        xr.DataArray(signal, {"year": years} | space),
-        xr.DataArray(spread, space),
+        xr.DataArray(signal, {"year": years} | space)[known],
+        xr.DataArray(spread, space)[known],
         draw.boxes,
     )

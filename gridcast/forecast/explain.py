@@ -5,19 +5,24 @@ from dataclasses import replace
 
 import numpy as np
 import xarray as xr
+from scipy.ndimage import convolve
 from scipy.special import stdtr
 
 from gridcast.conventions import Array, variable_name
+from gridcast.forecast.cases import RECENT_WINDOWS
 from gridcast.forecast.design import RECENT
 from gridcast.forecast.predictors import Predictor
 from gridcast.kernels.anomalies import apply_lines, fit_lines
-from gridcast.models.candidates import FEWEST_VALUES, Block
+from gridcast.models.candidates import FEWEST_VALUES, Block, Candidates
 from gridcast.models.features import Features, pool_owners
+from gridcast.models.protocol import State
 from gridcast.models.regression import REGRESSION
 from gridcast.verification.uncertainty import FALSE_DISCOVERY_RATE, adjusted_p_values
 
 ANALOGUES = 5
 _DRIEST_SHARE = 0.2
+_DRIVES = "probability that it drives the region"
+_SELECTED = "share of all selections"
 
 
 def _correlation(anomalies: Array, present: Array, series: Array) -> tuple[Array, Array]:
@@ -35,8 +40,13 @@ def _correlation(anomalies: Array, present: Array, series: Array) -> tuple[Array
 
 
 def _maps(features: Features, block: Block, index: Array) -> dict[str, tuple[Array, str]]:
-    anomalies = features.anomalies[block.rows][:, features.near]
-    present = np.isfinite(features.table.values[block.rows][:, features.near]) & np.isfinite(index)
+    """Several dynamical models are mapped by their mean."""
+    anomalies, values = (
+        one[block.rows][:, features.near].reshape(block.models, -1, len(index))
+        for one in (features.anomalies, features.table.values)
+    )
+    anomalies = anomalies.mean(axis=0)
+    present = np.isfinite(values).any(axis=0) & np.isfinite(index)
     years = features.fit.near
     detrended = apply_lines(index, years, fit_lines(index, years, FEWEST_VALUES))
     driest = detrended <= np.quantile(detrended[np.isfinite(index)], _DRIEST_SHARE)
@@ -62,51 +72,85 @@ def _analogues(features: Features, index: Array, year: int) -> tuple[Array, Arra
     return features.fit.near[nearest], index[nearest]
 
 
+def _owners(table: Candidates) -> Array:
+    """The predictor behind each row of the pool, and then of a cell's own predictors."""
+    regional = [block.name for block in table.blocks if block.kind == "regional"]
+    own = [RECENT] * len(regional) * len(RECENT_WINDOWS)
+    own += [block.name for block in table.overhead_blocks for _ in range(block.models)]
+    owners = np.append(pool_owners(table), own)
+    return np.where(np.isin(owners, regional), RECENT, owners)
+
+
+def _any_driver(chances: Array) -> Array:
+    """The chance that something is one of the drivers, from its chance (driver, ...) of each."""
+    return 1 - np.prod(1 - chances.clip(max=1), axis=0)
+
+
+def _nearby(table: Candidates, block: Block, totals: Array) -> Array:
+    """Totals (..., point) over each point of a map and the eight around it."""
+    maps = totals.reshape(-1, *table.maps(block))
+    return convolve(maps, np.ones((1, 3, 3)), mode="constant").reshape(totals.shape)
+
+
 def explain(
     features: Features,
+    drivers: State,
     predictors: Mapping[str, Predictor],
     regional_index: Array,
     year: int,
     selected: Array,
     importance: Array,
 ) -> xr.DataTree:
-    """Maps by predictor, and at the root what was selected, what mattered and the analogue years.
+    """Maps by predictor, and at the root what drives the region, what was selected, what mattered
+    and the analogue years.
 
-    `regional_index` runs over the table's years. `selected` and `importance` are `row_totals`
-    of the pool and then of the cells' own predictors.
+    `drivers` is the shared state of pooled selection, and `regional_index` runs over the table's
+    years. `selected` and `importance` are `row_totals` of the pool and then of the cells' own
+    predictors.
     """
-    index = regional_index[features.near]
-    owners = np.append(pool_owners(features.table), RECENT)
-    owners[~np.isin(owners, list(predictors))] = RECENT
-    names = [*predictors, RECENT]
+    table, index, names = features.table, regional_index[features.near], [*predictors, RECENT]
+    owners = _owners(table)
     selected, importance = (
-        np.bincount(np.arange(len(totals)).clip(max=len(owners) - 1), totals, len(owners))
-        for totals in (selected, importance)
+        np.pad(one, (0, len(owners) - len(one))) for one in (selected, importance)
     )
-
-    def shares(totals: Array) -> Array:
-        return np.array([totals[owners == name].sum() for name in names]) / (totals.sum() or np.nan)
-
+    selected, importance = (one / (one.sum() or np.nan) for one in (selected, importance))
+    chances = np.array(
+        [
+            np.bincount(rows, probability, len(owners))
+            for rows, probability in zip(drivers["rows"], drivers["probability"], strict=True)
+        ]
+    )
+    owned = owners[:, None] == np.array(names, object)
     years, values = _analogues(features, index, year)
     root = xr.Dataset(
         {
-            "selected": ("predictor", shares(selected), {"long_name": "share of all selections"}),
-            "importance": ("predictor", shares(importance), {"long_name": "Garson importance"}),
+            "probability": ("predictor", _any_driver(chances @ owned), {"long_name": _DRIVES}),
+            "selected": ("predictor", selected @ owned, {"long_name": _SELECTED}),
+            "importance": ("predictor", importance @ owned, {"long_name": "Garson importance"}),
             "analogue_year": ("rank", years.astype(np.int32), {"long_name": "similar year"}),
             "analogue_index": ("rank", values, {"long_name": "the region's index in that year"}),
         },
         coords={"predictor": names},
     )
     groups = {"/": root}
-    for number, block in enumerate(features.table.main_blocks()):
+    for number, block in enumerate(table.main_blocks()):
         if block.kind == "regional":
             continue
-        windows = [
-            b.rows for b in features.table.blocks if (b.name, b.kind) == (block.name, block.kind)
-        ]
-        chosen = np.sum([selected[rows] for rows in windows], axis=0) / (selected.sum() or np.nan)
-        maps = _maps(features, block, index) | {"selected": (chosen, "share of all selections")}
-        points = predictors[block.name].points
+        windows = [b.rows for b in table.blocks if (b.name, b.kind) == (block.name, block.kind)]
+        chosen, likely = (
+            np.sum([one[..., rows] for rows in windows], axis=0)
+            .reshape(*one.shape[:-1], block.models, -1)
+            .sum(axis=-2)
+            for one in (selected, chances)
+        )
+        maps = _maps(features, block, index) | {
+            "selected": (chosen, _SELECTED),
+            "probability": (
+                _any_driver(_nearby(table, block, likely)),
+                f"{_DRIVES}, from here or a neighbouring point",
+            ),
+        }
+        points = predictors[block.name].points.isel(model=0, drop=True, missing_dims="ignore")
         group = variable_name(block.name)
         taken = group in groups or group in root.variables or group in root.dims
         groups[f"{group}_{number}" if taken else group] = xr.Dataset(

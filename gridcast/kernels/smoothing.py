@@ -28,6 +28,6 @@ def neighbourhood_sums(values: Array, rows: Array, grids: Array) -> Array:
     add, and a map's height and width.
     """
     out = np.zeros((len(rows), values.shape[1]), np.float32)
-    places = (np.ascontiguousarray(one, np.int64) for one in (rows, grids))
-    _smooth(np.ascontiguousarray(values, np.float32), *places, out)
+    rows, grids = (np.ascontiguousarray(one, np.int64) for one in (rows, grids))
+    _smooth(np.ascontiguousarray(values, np.float32), rows, grids, out)
     return out

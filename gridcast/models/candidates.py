@@ -76,18 +76,30 @@ class Candidates:
         most = 2 * np.sum(present, axis=0) > len(present) if present else np.ones(len(years), bool)
         return years[most] if most.sum() >= fewest else years
 
+    def maps(self, block: Block) -> tuple[int, int]:
+        """The height and width of a block's maps; or 1 and 1, if its points lie on no grid."""
+        lat, lon = self.lat[block.rows], self.lon[block.rows]
+        height, width = len(np.unique(lat)), len(np.unique(lon))
+        on_grid = not len(lat) % (height * width) and (lon.reshape(-1, width) == lon[:width]).all()
+        return (height, width) if on_grid else (1, 1)
+
+    @property
+    def overhead_blocks(self) -> list[Block]:
+        """The dynamical forecasts that are maps, and so may have a point over a cell."""
+        dynamical = (block for block in self.blocks if block.kind == "dynamical")
+        return [block for block in dynamical if len(np.unique(self.lat[block.rows])) > 1]
+
     def overhead(self, lat: Array, lon: Array) -> Array:
         """Each dynamical model (cell, model, year) at the point over each cell, if any."""
         found = [np.zeros((len(lat), 0, len(self.years)), np.float32)]
-        for block in self.blocks:
+        for block in self.overhead_blocks:
             there_lat, there_lon = (
                 axis[block.rows].reshape(block.models, -1)[0] for axis in (self.lat, self.lon)
             )
-            if block.kind == "dynamical" and len(np.unique(there_lat)) > 1:
-                east = (lon[:, None] - there_lon + 180) % 360 - 180
-                distance = np.nan_to_num(np.hypot(lat[:, None] - there_lat, east), nan=np.inf)
-                inside = distance.min(axis=1) <= 2 * np.diff(np.unique(there_lat)).max()
-                models = self.values[block.rows].reshape(block.models, len(there_lat), -1)
-                nearest = models[:, distance.argmin(axis=1)].swapaxes(0, 1)
-                found.append(np.where(inside[:, None, None], nearest, np.nan))
+            east = (lon[:, None] - there_lon + 180) % 360 - 180
+            distance = np.nan_to_num(np.hypot(lat[:, None] - there_lat, east), nan=np.inf)
+            inside = distance.min(axis=1) <= 2 * np.diff(np.unique(there_lat)).max()
+            models = self.values[block.rows].reshape(block.models, len(there_lat), -1)
+            nearest = models[:, distance.argmin(axis=1)].swapaxes(0, 1)
+            found.append(np.where(inside[:, None, None], nearest, np.nan))
         return np.concatenate(found, axis=1)

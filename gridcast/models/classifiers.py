@@ -42,7 +42,7 @@ class Selection(Model):
     c: float
     name: str = "selection"
     forecasts = False
-    needs = (POOLED,)
+    needs: tuple[Model, ...] = (POOLED,)
 
     def fit_cells(self, cells: Cells, shared: State) -> State:
         covered, pooled = cells.features.covered, cells.shared[POOLED.name]
@@ -53,7 +53,9 @@ class Selection(Model):
         links = np.hstack([expected @ regional.T, (local @ expected[..., None])[..., 0]])
         links = abs(links) / len(covered)
         drivers, own = np.split(parts.std(axis=2), [priors.DRIVERS], axis=1)
-        singly = links[:, priors.DRIVERS : len(regional)] * self._likeliest(pooled, "probability")
+        singly = links[:, priors.DRIVERS : len(regional)] * self._likeliest(
+            cells, pooled["probability"]
+        )
         shares = _shares(links * np.hstack([drivers, singly, own]))
 
         listed = np.argsort(-shares, axis=1, kind="stable")[:, : self.candidates]
@@ -89,17 +91,17 @@ class Selection(Model):
         best = np.argsort(np.where(selected, rank, np.inf), axis=1, kind="stable")[:, : self.keep]
         return np.where(np.take_along_axis(selected, best, axis=1), best, -1)
 
-    def _likeliest(self, pooled: State, name: str, values: Array | None = None) -> Array:
-        """Some array (driver, candidate, ...) of the pooled fit, for the likeliest candidates."""
-        order = np.argsort(-pooled["probability"], axis=None, kind="stable")[: self.candidates]
-        return np.concatenate(pooled[name] if values is None else values)[order]
+    def _likeliest(self, cells: Cells, values: Array) -> Array:
+        """Of an array (driver, candidate, ...), the entries of the likeliest candidates."""
+        order = np.argsort(-cells.shared[POOLED.name]["probability"], axis=None, kind="stable")
+        return np.concatenate(values)[order[: self.candidates]]
 
     def _offered(self, cells: Cells, columns: Array) -> tuple[Array, Array]:
         """The regional (offer, column) and the cells' own (cell, offer, column), standardised."""
         pooled, covered = cells.shared[POOLED.name], cells.features.covered
         wanted, candidates = np.append(covered, columns), POOLED.candidates(cells, pooled)
         composites = (pooled["composite"][:, None] @ candidates)[:, 0]
-        regional = np.concatenate([composites, self._likeliest(pooled, "", candidates)])[:, wanted]
+        regional = np.concatenate([composites, self._likeliest(cells, candidates)])[:, wanted]
         local = POOLED.own_parts(cells, pooled, wanted)
 
         def standardised(values: Array) -> Array:
@@ -113,9 +115,10 @@ class Selection(Model):
     def _origins(self, cells: Cells) -> Array:
         """For each offer, the row of the pool or of the own predictors that it owes most to."""
         pooled = cells.shared[POOLED.name]
-        forecast = np.append(abs(pooled["local"][cells.recent :]), 0).argmax()
-        own = len(cells.features.pool) + np.array([0, cells.recent + forecast])
-        return np.concatenate([pooled["rows"][:, 0], self._likeliest(pooled, "rows"), own])
+        slopes = abs(pooled["local"])
+        forecasts = slopes * (np.arange(len(slopes)) >= cells.recent)
+        own = len(cells.features.pool) + np.array([0, forecasts.argmax()])
+        return np.concatenate([pooled["rows"][:, 0], self._likeliest(cells, pooled["rows"]), own])
 
 
 def _shares(sizes: Array) -> Array:
@@ -182,7 +185,7 @@ class RawSelection(Selection):
 
     name: str = "raw-selection"
     limit: float = -1.0
-    needs = ()
+    needs: tuple[Model, ...] = ()
 
     def fit_cells(self, cells: Cells, shared: State) -> State:
         pool = cells.features.training_pool

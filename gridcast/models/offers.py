@@ -7,7 +7,7 @@ import numpy as np
 from gridcast.conventions import Array
 from gridcast.kernels.smoothing import neighbourhood_sums
 from gridcast.models import priors
-from gridcast.models.candidates import Block, Candidates
+from gridcast.models.candidates import Block
 from gridcast.models.features import Features
 
 _ALONE = (0, 1, 1, 1)
@@ -35,24 +35,22 @@ class Offers(NamedTuple):
 
 
 def offers(features: Features) -> tuple[Offers, Array]:
-    """Every index and pattern, either phase of those, and every point alone and with its
-    neighbours; and the prior chance of each.
+    """Every index and pattern, either phase of those, and every point, alone and with its
+    neighbours in all models; and the prior chance of each.
     """
-    table, usable = features.table, features.training_pool.any(axis=1)
-    parts: list[tuple[Array, ...]] = []
-    kinds = list(priors.DRIVER_KINDS)
+    table, usable = features.table, np.count_nonzero(features.training_pool, axis=1) > 0
+    kinds, parts = list(priors.DRIVER_KINDS), []
 
     def offer(kind: str, rows: Array, weight: Array, grid: tuple = _ALONE, phase: int = 0) -> None:
-        kept = usable[rows] | (kind != "point")
-        alike = (
-            np.full((kept.sum(), *np.shape(one)), one) for one in (grid, phase, kinds.index(kind))
-        )
-        parts.append((rows[kept], *alike, weight[kept] * (usable[rows[kept]] + 1e-9)))
+        alike = (np.full((len(rows), *np.shape(one)), one) for one in (grid, phase))
+        parts.append((rows, *alike, np.full(len(rows), kinds.index(kind)), weight))
 
     def offer_with_phases(kind: str, rows: Array, weight: Array) -> None:
+        # Even an empty one stays, so that there is always something on offer.
+        weight = weight * (usable[rows] + 1e-9)
         offer(kind, rows, weight)
-        for phase in (1, -1):
-            offer("phase", rows, weight, phase=phase)
+        offer("phase", rows, weight, phase=1)
+        offer("phase", rows, weight, phase=-1)
 
     # However many dynamical models there are, they are one source.
     share = {"dynamical": 1 / max(sum(block.kind == "dynamical" for block in table.blocks), 1)}
@@ -62,20 +60,19 @@ def offers(features: Features) -> tuple[Offers, Array]:
         offer_with_phases("pattern", start + order, share.get(block.kind, 1) / (1 + order))
         start += len(patterns)
     for block in table.blocks:
-        rows = np.arange(block.start, block.stop)
+        own = usable[block.rows]
         if block.kind == "series":
-            offer_with_phases("series", rows, np.ones(1))
-        elif usable[rows].any():
-            weight = _memory(features, block) * share.get(block.kind, 1) / usable[rows].sum()
-            first = len(rows) // block.models
-            grid = (block.start, block.models, *_map_shape(table, block))
-            offer("point", rows, weight)
-            offer("point", rows[:first], weight[:first] * block.models, grid)
+            offer_with_phases("series", np.array([block.start]), np.ones(1))
+        elif own.any():
+            alone = _memory(features, block) * own * share.get(block.kind, 1) / own.sum()
+            together = alone.reshape(block.models, -1).sum(axis=0)
+            grid = (block.start, block.models, *table.maps(block))
+            for weight, reading in ((alone, _ALONE), (together, grid)):
+                offer("point", block.start + np.flatnonzero(weight), weight[weight > 0], reading)
 
     rows, grids, phases, kind, weight = map(np.concatenate, zip(*parts, strict=True))
-    chance = (
-        np.array([*priors.DRIVER_KINDS.values()])[kind] * weight / np.bincount(kind, weight)[kind]
-    )
+    totals = np.bincount(kind, weight, len(kinds)).clip(min=1e-6)
+    chance = weight * (np.array([*priors.DRIVER_KINDS.values()]) / totals)[kind]
     return Offers(rows, grids, phases), chance / chance.sum()
 
 
@@ -89,12 +86,3 @@ def _memory(features: Features, block: Block) -> Array:
         np.einsum("pn,pn->p", *pair) for pair in ((short, long), (short, short), (long, long))
     )
     return np.exp(priors.MEMORY * product / np.sqrt(np.multiply(*squares) + 1e-9))
-
-
-def _map_shape(table: Candidates, block: Block) -> tuple[int, int]:
-    """The height and width of a block's maps; or 1 and 1, if its points lie on no grid."""
-    lat, lon = table.lat[block.rows], table.lon[block.rows]
-    height, width = len(np.unique(lat)), len(np.unique(lon))
-    if len(lat) % (height * width) or not (lon.reshape(-1, width) == lon[:width]).all():
-        return 1, 1
-    return height, width

@@ -7,7 +7,7 @@ Variances are shares of the weather's own variance, and slopes are in standard d
 DRIVERS = 3
 """The most that are sought."""
 DRIVER_CHANCE = 0.5
-"""The chance that each one exists."""
+"""The chance that the first exists, and that each other does if the one before it does."""
 DRIVER_KINDS = {"series": 0.2, "pattern": 0.2, "phase": 0.1, "point": 0.5}
 """The chance that a driver is of each kind. Thousands of points share theirs."""
 MEMORY = 6.0
@@ -54,7 +54,7 @@ SMOOTH_LEARNERS: dict[str, dict[str, float]] = {
 """Sixty years cannot show a sharp bend, so every learner is kept nearly linear."""
 
 # The blend.
-BLEND = {"regression": 0.5, "pooled": 0.35, "classifiers": 0.1, "pcr": 0.05}
+BLEND = {"regression": 0.5, "pooled": 0.3, "classifiers": 0.1, "pcr": 0.1}
 DRIVER_TRUST = 0.15
 """The weights of models that rest on drivers grow by the drivers' Bayes factor to this power."""
 

@@ -13,7 +13,7 @@ import numpy as np
 from scipy.special import softmax
 
 from gridcast.conventions import Array
-from gridcast.models.evidence import independent_cells
+from gridcast.models.evidence import independent_cells, whitening
 from gridcast.models.features import Features
 from gridcast.models.local import completed, consensus, regional_slopes
 from gridcast.models.priors import BLEND, QUIET, TREND_RANGE, USUAL_RANGE, WEAK_RANGE
@@ -62,18 +62,21 @@ class Regression(Model):
     def fit_shared(self, sample: Cells) -> State:
         """The map from scores to coefficients, and the weights of the cells' own predictors."""
         features = sample.features
-        terms = self.terms(features)[:, features.train]
+        white = whitening(sample.scores, sample.weight, features.fit.train)
+        plain = self.terms(features)[:, features.train]
+        terms = plain @ white.T
         variances = _prior_variances(self.groups(features))
         precision = terms @ terms.T + np.eye(len(terms)) / variances[:, None]
         covariances = np.linalg.inv(precision)
         complexity = np.linalg.slogdet(precision)[1] + np.log(variances).sum(axis=1)
 
         def projection(scores: Array) -> Array:
+            scores = scores @ white.T
             moments = scores @ terms.T
             unexplained = (scores**2).sum(axis=1) - (moments @ covariances * moments).sum(axis=2)
             misfit = np.log(unexplained + 1e-9) @ sample.weight * len(features.train)
             evidence = -(complexity + misfit) / 2 * independent_cells(scores, sample.weight)
-            return np.tensordot(softmax(evidence), covariances, 1) @ terms
+            return np.tensordot(softmax(evidence), covariances, 1) @ terms @ white
 
         first = projection(sample.scores)
         shared = {"projection": first, "local": np.zeros(sample.local.shape[1])}
@@ -84,8 +87,10 @@ class Regression(Model):
         used = sample.local.shape[1] if self.outside else sample.recent
         local = _own(sample, shared)[:, :used, features.train] * sample.present[:, None]
         # The slopes come from what the other terms leave, of the predictors as of the scores.
-        left = (one - one @ first.T @ terms for one in (local, sample.scores))
-        shared["local"][:used] = slopes = regional_slopes(*left, sample.weight, sample.recent)
+        local_left, left = (one - one @ first.T @ plain for one in (local, sample.scores))
+        shared["local"][:used] = slopes = regional_slopes(
+            local_left, left, sample.weight, sample.recent
+        )
         return shared | {"projection": projection(sample.scores - slopes @ local)}
 
     def fit_cells(self, cells: Cells, shared: State) -> State:

@@ -1,9 +1,8 @@
-"""Pictures of the predictors: where they go with drought, and which were chosen."""
+"""Pictures of the predictors: where they go with drought, and how likely each is to drive it."""
 
 import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
-from matplotlib.ticker import PercentFormatter
 
 from gridcast.grid.boxes import Box
 from gridcast.grid.shapes import NATURAL_EARTH
@@ -15,8 +14,13 @@ from gridcast.products.view import Outlook
 
 _MOST_FIELDS = 6
 _MOST_BARS = 16
-_MOST_DOTS = 30
+_FAINTEST_DOT = 0.1
 _GAP = 0.12
+_BARS = {
+    "probability": ("Chance of being a driver", "#0b4f8a"),
+    "selected": ("Share of all choices", "#4a86b8"),
+    "importance": ("Weight in the ANN (Garson)", "#7fb4d9"),
+}
 
 
 def draw_drivers(press: Press, outlook: Outlook) -> None:
@@ -46,13 +50,19 @@ def draw_composites(press: Press, outlook: Outlook) -> None:
 
 
 def _read(press: Press, outlook: Outlook) -> tuple[xr.Dataset, dict[str, xr.Dataset]]:
-    """The summary of all predictors, and those that are fields."""
+    """The summary of all predictors, and those that are fields, the likeliest driver first."""
     with xr.open_datatree(press.results.drivers(outlook), engine="netcdf4") as tree:
         groups = {
             node.attrs.get("predictor", name): node.to_dataset(inherit=False).load()
             for name, node in tree.children.items()
         }
-        return tree.to_dataset().load(), {n: data for n, data in groups.items() if _is_field(data)}
+        root = tree.to_dataset().load()
+    chances = root["probability"].to_series().sort_values(ascending=False, kind="stable")
+    return root, {
+        name: groups[name].assign_attrs(chance=chance)
+        for name, chance in chances.items()
+        if name in groups and _is_field(groups[name])
+    }
 
 
 def _is_field(data: xr.Dataset) -> bool:
@@ -60,33 +70,33 @@ def _is_field(data: xr.Dataset) -> bool:
 
 
 def _draw_selection(press: Press, outlook: Outlook, root: xr.Dataset) -> None:
-    names = [
-        name
-        for name in ("selected", "importance")
-        if name in root and (root[name].values > 0).any()
-    ]
-    if not names:
-        return
+    names = [name for name in _BARS if root[name].notnull().any()]
     table = root[names].reset_coords(drop=True).to_dataframe().fillna(0)
-    table = table.sort_values(names[0], ascending=False).head(_MOST_BARS)
+    table = table.loc[table.sum(axis=1).sort_values(ascending=False).index[:_MOST_BARS]]
     labels = [style.plain(name, f"Predictor {n}", 28) for n, name in enumerate(table.index, 1)]
     height = 0.21 * len(table) + 0.1
-    title = f"{outlook.drawn_name}: the predictors chosen"
-    notes = "Being chosen is not skill: noise is chosen too. Only the hindcasts show what it adds."
-    sheet = press.sheet(title, "Over all cells and folds", height + 0.25, notes)
+    title = f"{outlook.drawn_name}: the likely drivers, and the predictors chosen"
+    notes = (
+        "A driver is one series that acts on the whole region, and predictors that move together "
+        "share the chance. Being chosen is not skill: only the hindcasts show what it adds."
+    )
+    sheet = press.sheet(title, "Choices are over all cells and folds", height + 0.25, notes)
     left = max(style.text_width(label, style.SMALL_SIZE) for label in labels) + 0.12
     width = (INNER - left) / len(names)
-    headings = {"selected": "Share of all choices", "importance": "Weight in the ANN (Garson)"}
     for column, name in enumerate(names):
+        heading, colour = _BARS[name]
         ax = style.tidy(sheet.axes(left + column * width, 0.2, width - 0.1, height), "")
-        bars = ax.barh(range(len(table)), table[name], 0.7, color=("#0b4f8a", "#7fb4d9")[column])
-        written = [PercentFormatter(1, 0).format_pct(value, 1) for value in table[name]]
-        ax.bar_label(bars, written, padding=3, size=7, color=style.INK)
-        ax.set(xticks=[], xlim=(0, 1.25 * table[name].max()), ylim=(len(table) - 0.4, -0.6))
+        bars = ax.barh(range(len(table)), table[name], 0.7, color=colour)
+        ax.bar_label(bars, [*map(_percent, table[name])], padding=3, size=7, color=style.INK)
+        ax.set(xticks=[], xlim=(0, 1.25), ylim=(len(table) - 0.4, -0.6))
         ax.set_yticks([] if column else range(len(table)), [] if column else labels)
-        ax.set_title(headings[name], loc="left", size=style.TEXT_SIZE, color=style.INK, y=1, pad=4)
+        ax.set_title(heading, loc="left", size=style.TEXT_SIZE, color=style.INK, y=1, pad=4)
         ax.spines["bottom"].set_visible(False)
     press.print(f"{outlook.stem}-selection", sheet)
+
+
+def _percent(share: float) -> str:
+    return ">99%" if 0.99 < share < 1 else f"{share:.0%}"
 
 
 def _draw_fields(
@@ -97,29 +107,33 @@ def _draw_fields(
     headings: tuple[str, str],
     scale: scales.Scale,
 ) -> Sheet:
-    """Write each field's `measure` as a GeoTIFF, and draw those of the most chosen."""
+    """Write each field's `measure` as a GeoTIFF, and draw the first few."""
     title, subtitle = headings
-    chosen = {name: np.nan_to_num(data["selected"].to_numpy()) for name, data in fields.items()}
-    largest = max(shares.max() for shares in chosen.values())
-    shown = sorted(fields, key=lambda name: -chosen[name].sum())[:_MOST_FIELDS]
+    shown = list(fields)[:_MOST_FIELDS]
+    dotted = any((fields[name]["probability"] >= _FAINTEST_DOT).any() for name in shown)
     panels = _panels({name: fields[name][measure] for name in shown})
     body = max(down + height for _, (_, down, _, height) in panels.values())
-    notes = "Larger dots were chosen more often." if largest else ""
+    notes = (
+        f"A dot's area is the chance (from {_FAINTEST_DOT:.0%}) of a driver there or beside it."
+        if dotted
+        else "No single place is likely to be a driver."
+    )
     if len(fields) > len(shown):
         notes += f" {len(shown)} of {len(fields)} fields are shown."
     notes += f" Coasts: {NATURAL_EARTH}."
     sheet = press.sheet(title, subtitle, body + painting.KEY_HEIGHT, notes)
     for number, (name, (ground, box)) in enumerate(panels.items(), start=1):
         label = style.plain(name, f"Predictor {number}", 36)
+        label += f": {_percent(fields[name].attrs['chance'])} likely to hold a driver"
         at = MARGIN + box[0], sheet.top + box[1] - 0.05
         sheet.write(*at, label, size=8, weight="bold", color=style.INK)
         ax = sheet.axes(*box, projection=painting.projection(ground))
-        _draw_field(ax, ground, fields[name], measure, scale, largest)
+        _draw_field(ax, ground, fields[name], measure, scale)
     key = sheet.axes(0, 0, INNER, body)
     key.set_axis_off()
-    extras = {"Could be chance": "hatch", "Most chosen": "dot", "No data": scales.NO_DATA}
-    if not largest:  # no model of this run selects
-        del extras["Most chosen"]
+    extras = {"Could be chance": "hatch", "Likely driver": "dot", "No data": scales.NO_DATA}
+    if not dotted:
+        del extras["Likely driver"]
     painting.paint_key(key, scale, extras)
     for name, data in fields.items():
         stem = f"{outlook.stem}-{measure}-{file_stem(name)}"
@@ -148,14 +162,14 @@ def _panels(fields: dict[str, xr.DataArray]) -> dict[str, tuple[Ground, Box]]:
 
 
 def _draw_field(
-    ax: Axes, ground: Ground, data: xr.Dataset, measure: str, scale: scales.Scale, largest: float
+    ax: Axes, ground: Ground, data: xr.Dataset, measure: str, scale: scales.Scale
 ) -> None:
     values = ground.flat(data[measure])
     coloured = np.abs(values) > min(np.abs(scale.edges))
     doubtful = coloured & (ground.flat(data[f"{measure}_significant"]) != 1)
     degrees = painting.paint_map(ax, ground, scale.classes(values), scale, doubtful, False)
-    shares = np.nan_to_num(ground.flat(data["selected"])) / (largest or 1)
-    top = np.argsort(-shares)[: min(_MOST_DOTS, np.count_nonzero(shares > 0.05))]
-    lon, lat = (axis[top] for axis in ground.points)
-    sizes = 2 + 34 * shares[top]
+    chances = ground.flat(data["probability"])
+    likely = chances >= _FAINTEST_DOT
+    lon, lat = (axis[likely] for axis in ground.points)
+    sizes = 30 * chances[likely]
     Axes.scatter(ax, lon, lat, sizes, style.INK, ec="white", lw=0.25, transform=degrees, zorder=4)

@@ -26,6 +26,7 @@ from gridcast.io.text import file_stem, write_table
 from gridcast.models.chain import HEADLINE
 from gridcast.models.classifiers import importance
 from gridcast.models.features import Features
+from gridcast.models.pooled import POOLED
 from gridcast.results import File
 from gridcast.seasons import Season, SeasonLead
 from gridcast.study.schema import at
@@ -147,7 +148,8 @@ def _write_maps(
 
     features = Features(engine.design_of(fit, year).get().table, fit.pooled.shared.features)
     regional, selected = ratio(*found.index), record[f"selected.{number}"]
-    drivers = explain(features, engine.predictors, regional, year, selected, found.importance)
+    pooled, predictors = fit.pooled.shared.states[POOLED.name], engine.predictors
+    drivers = explain(features, pooled, predictors, regional, year, selected, found.importance)
     drivers.attrs, path = header.attrs, out / File.DRIVERS / name
     path.parent.mkdir(exist_ok=True)
     with disk_errors(path):
