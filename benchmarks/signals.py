@@ -48,7 +48,8 @@ def made_up(group: str, seeds: range, scheme: str) -> Iterator[pd.DataFrame]:
             hindcast = gridcast.hindcast(
                 world.rain, world.predictors, seasons=world.season, leads=worlds.LEAD, scheme=scheme
             )
-            yield scored(with_best(hindcast, world)).assign(case=name, seed=seed)
+            judged = hindcast if group == "noise" else with_best(hindcast, world)
+            yield scored(judged).assign(case=name, seed=seed)
 
 
 def real(chosen: dict[str, regions.Region]) -> Iterator[pd.DataFrame]:
@@ -79,7 +80,7 @@ def report(group: str, table: pd.DataFrame) -> None:
         rpss = rows.pivot_table("rpss", "case", "model", sort=False)[models]
         mean = rpss.mean()
         rpss.loc["mean"] = mean
-        if BEST in mean and group != "noise":
+        if BEST in mean:
             rpss.loc["share of the best"] = mean / mean[BEST]
         rpss.loc["reliability slope"] = rows.groupby("model")["reliability_slope"].median()
         title = f"{group}, lead {lead}" if lead else group

@@ -15,6 +15,8 @@ from gridcast.forecast.predictors import Predictor
 from gridcast.kernels.anomalies import apply_lines, fit_lines
 from gridcast.models.candidates import FEWEST_VALUES, Block, Candidates
 from gridcast.models.features import Features, pool_owners
+from gridcast.models.offers import offers
+from gridcast.models.priors import DRIVER_CHANCE, DRIVERS
 from gridcast.models.protocol import State
 from gridcast.models.regression import REGRESSION
 from gridcast.verification.uncertainty import FALSE_DISCOVERY_RATE, adjusted_p_values
@@ -121,10 +123,13 @@ def explain(
         ]
     )
     owned = owners[:, None] == np.array(names, object)
+    offered, chance = offers(features)
+    before = np.outer(DRIVER_CHANCE ** np.arange(1, DRIVERS + 1), chance @ owned[offered.rows])
     years, values = _analogues(features, index, year)
     root = xr.Dataset(
         {
             "probability": ("predictor", _any_driver(chances @ owned), {"long_name": _DRIVES}),
+            "prior": ("predictor", _any_driver(before), {"long_name": f"prior {_DRIVES}"}),
             "selected": ("predictor", selected @ owned, {"long_name": _SELECTED}),
             "importance": ("predictor", importance @ owned, {"long_name": "Garson importance"}),
             "analogue_year": ("rank", years.astype(np.int32), {"long_name": "similar year"}),

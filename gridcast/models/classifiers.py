@@ -60,8 +60,10 @@ class Selection(Model):
 
         listed = np.argsort(-shares, axis=1, kind="stable")[:, : self.candidates]
         shares = np.take_along_axis(shares, listed, axis=1)
-        worthy = shares >= priors.LEAST_SHARE
-        width = max(worthy.sum(axis=1).max(), self.keep)
+        # However sure the region is, a cell has twice as many to choose from as it keeps.
+        worthy = (shares >= priors.LEAST_SHARE) | (np.arange(shares.shape[1]) < 2 * self.keep)
+        shares = shares.clip(min=priors.LEAST_SHARE)
+        width = worthy.sum(axis=1).max()
         listed, shares = np.where(worthy, listed, -1)[:, :width], shares[:, :width]
         short_list = _gather(regional, local, listed) * np.sqrt(shares, dtype=np.float32)[..., None]
         best = self._chosen(short_list, cells.residual, wetness(cells.residual).round())

@@ -10,15 +10,16 @@ from scipy.special import softmax
 
 from gridcast.conventions import Array
 from gridcast.models import priors
+from gridcast.models.candidates import FEWEST_VALUES
 from gridcast.models.protocol import Cells
 
 
 def consensus(sample: Cells) -> Array:
     """Each dynamical forecast's correlation with what they all agree on. It needs no outcomes."""
     forecasts = sample.local[:, sample.recent :, sample.features.covered]
-    gram = _gram(forecasts, sample.weight)
-    spreads = np.sqrt(np.diag(gram)).clip(min=1e-9)
-    variances, mixes = np.linalg.eigh(gram / np.outer(spreads, spreads))
+    # Each pair is judged on the years that both have.
+    common = _gram((forecasts != 0).astype(float), sample.weight).clip(min=FEWEST_VALUES)
+    variances, mixes = np.linalg.eigh(_gram(forecasts, sample.weight) / common)
     leading = (mixes[:, -1:] * np.sqrt(variances[-1:].clip(min=0))).ravel()
     return leading if leading.sum() >= 0 else -leading
 
@@ -29,7 +30,7 @@ def completed(cells: Cells, agreed: Array) -> Array:
     present = forecasts != 0
     if present.all():
         return cells.local
-    common = agreed @ forecasts / (agreed**2 @ present + 1 - np.mean(agreed**2) + 1e-6)
+    common = agreed @ forecasts / (agreed**2 @ present + max(1 - np.mean(agreed**2), 0.1))
     filled = np.where(present, forecasts, agreed[:, None] * common[:, None])
     return np.concatenate([cells.local[:, : cells.recent], filled], axis=1, dtype=np.float32)
 

@@ -22,7 +22,7 @@ FADING = (0.5, 1.5)
 
 # A cell's own predictors, which have one set of slopes for the region.
 RECENT_SLOPES = (0.02, 0.08, 0.3)
-DYNAMICAL_SLOPES = (0.1, 0.3)
+DYNAMICAL_SLOPES = (0.05, 0.2, 0.5)
 """The spread of the slope of all dynamical forecasts together."""
 DYNAMICAL_MEANS = (0.0, 0.25)
 """The mean of the slope of their consensus."""
@@ -43,7 +43,7 @@ PATTERN_SIZES = (0.0, 0.02, 0.1, 0.4)
 
 # The classifiers, whose inputs' variances sum to one.
 LEAST_SHARE = 0.002
-"""A candidate that is expected to bring less of a cell's signal than this is not on its list."""
+"""A candidate that is expected to bring less of a cell's signal is listed only to fill places."""
 SELECTION_C = 0.01
 """Sixty years call for a wide margin, and the solver is far quicker with one."""
 SMOOTH_LEARNERS: dict[str, dict[str, float]] = {

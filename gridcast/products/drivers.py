@@ -17,9 +17,9 @@ _MOST_BARS = 16
 _FAINTEST_DOT = 0.1
 _GAP = 0.12
 _BARS = {
-    "probability": ("Chance of being a driver", "#0b4f8a"),
-    "selected": ("Share of all choices", "#4a86b8"),
-    "importance": ("Weight in the ANN (Garson)", "#7fb4d9"),
+    "probability": ("Chance it drives", "#0b4f8a"),
+    "selected": ("Share of choices", "#4a86b8"),
+    "importance": ("Weight in ANN", "#7fb4d9"),
 }
 
 
@@ -59,7 +59,7 @@ def _read(press: Press, outlook: Outlook) -> tuple[xr.Dataset, dict[str, xr.Data
         root = tree.to_dataset().load()
     chances = root["probability"].to_series().sort_values(ascending=False, kind="stable")
     return root, {
-        name: groups[name].assign_attrs(chance=chance)
+        name: groups[name].assign_attrs(chance=chance, prior=root["prior"].loc[name].item())
         for name, chance in chances.items()
         if name in groups and _is_field(groups[name])
     }
@@ -78,7 +78,8 @@ def _draw_selection(press: Press, outlook: Outlook, root: xr.Dataset) -> None:
     title = f"{outlook.drawn_name}: the likely drivers, and the predictors chosen"
     notes = (
         "A driver is one series that acts on the whole region, and predictors that move together "
-        "share the chance. Being chosen is not skill: only the hindcasts show what it adds."
+        "share the chance. The mark is the chance before any evidence. Being chosen is not skill: "
+        "only the hindcasts show what it adds."
     )
     sheet = press.sheet(title, "Choices are over all cells and folds", height + 0.25, notes)
     left = max(style.text_width(label, style.SMALL_SIZE) for label in labels) + 0.12
@@ -88,6 +89,8 @@ def _draw_selection(press: Press, outlook: Outlook, root: xr.Dataset) -> None:
         ax = style.tidy(sheet.axes(left + column * width, 0.2, width - 0.1, height), "")
         bars = ax.barh(range(len(table)), table[name], 0.7, color=colour)
         ax.bar_label(bars, [*map(_percent, table[name])], padding=3, size=7, color=style.INK)
+        if name == "probability":
+            ax.plot(root["prior"].loc[table.index], range(len(table)), "|", color="#e69f00", ms=11)
         ax.set(xticks=[], xlim=(0, 1.25), ylim=(len(table) - 0.4, -0.6))
         ax.set_yticks([] if column else range(len(table)), [] if column else labels)
         ax.set_title(heading, loc="left", size=style.TEXT_SIZE, color=style.INK, y=1, pad=4)
@@ -118,13 +121,15 @@ def _draw_fields(
         if dotted
         else "No single place is likely to be a driver."
     )
+    notes += " Beside each name is the chance that the field holds a driver, after and before the"
+    notes += " evidence."
     if len(fields) > len(shown):
         notes += f" {len(shown)} of {len(fields)} fields are shown."
     notes += f" Coasts: {NATURAL_EARTH}."
     sheet = press.sheet(title, subtitle, body + painting.KEY_HEIGHT, notes)
     for number, (name, (ground, box)) in enumerate(panels.items(), start=1):
-        label = style.plain(name, f"Predictor {number}", 36)
-        label += f": {_percent(fields[name].attrs['chance'])} likely to hold a driver"
+        label = style.plain(name, f"Predictor {number}", 20)
+        label += f": {_percent(fields[name].chance)} (prior {_percent(fields[name].prior)})"
         at = MARGIN + box[0], sheet.top + box[1] - 0.05
         sheet.write(*at, label, size=8, weight="bold", color=style.INK)
         ax = sheet.axes(*box, projection=painting.projection(ground))

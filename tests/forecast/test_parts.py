@@ -32,6 +32,16 @@ def test_anomalies_match_scipy(seed):
     np.testing.assert_allclose(found, stats.zscore(signal.detrend(values), axis=1), atol=1e-3)
 
 
+@given(seeds)
+def test_only_a_clear_trend_is_removed_on_request(seed):
+    years = np.arange(1960, 2000)
+    values = np.random.default_rng(seed).normal(size=(8, 40)) + 0.04 * years
+    fits = [stats.linregress(years, row) for row in values]
+    # Standard errors here divide by the years, not by the degrees of freedom.
+    expected = [f.slope * (abs(f.slope) > 3 * f.stderr * np.sqrt(38 / 40)) for f in fits]
+    np.testing.assert_allclose(fit_lines(values, years, 12, clear=3)[:, 1], expected, atol=1e-5)
+
+
 def test_constant_short_and_missing_series_have_no_anomalies():
     years = np.arange(1960, 2000)
     values = np.array([np.full(40, 7.3), np.where(years < 1965, years % 3, np.nan), years % 3])

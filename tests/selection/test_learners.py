@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.optimize import approx_fprime
 from scipy.special import expit
-from sklearn.neighbors import KNeighborsClassifier
+from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 from sklearn.svm import SVC
 
 from benchmarks.kernels import driest, synthetic
@@ -63,9 +63,22 @@ def test_knn_matches_scikit_learn(neighbours):
         np.testing.assert_array_equal(ours[cell] > 0, peer.predict(new[cell].T))
 
 
+def test_weighted_knn_on_graded_labels_matches_scikit_learn():
+    x, labels, new = cells()
+    labels = 0.6 * labels + 0.4 * np.random.default_rng(1).uniform(size=labels.shape)
+    labels[0, :26] = np.nan
+    ours = decisions(make_learner("knn", share=0.5, sharpness=0.3), x, labels, new)
+    for cell, known in enumerate(np.isfinite(labels)):
+        peer = KNeighborsRegressor(known.sum() // 2, weights=lambda d: np.exp(-0.3 * d**2))
+        peer.fit(x[cell].T[known], labels[cell, known])
+        np.testing.assert_allclose((ours[cell] + 1) / 2, peer.predict(new[cell].T), atol=1e-4)
+
+
+@pytest.mark.parametrize("doubt", [0, 0.2])
 @pytest.mark.parametrize("cell", range(4))
-def test_ann_ends_at_the_posterior_mode_with_the_decay_that_the_evidence_asks_for(cell):
+def test_ann_ends_at_the_posterior_mode_with_the_decay_that_the_evidence_asks_for(cell, doubt):
     x, labels, _ = cells(4, share=0.5)
+    labels = abs(labels - doubt * np.random.default_rng(1).uniform(size=labels.shape))
     learner = make_learner("ann", steps=400)
     state = learner.fit(x, labels)
     names = "input_weights", "hidden_bias", "output_weights", "output_bias"
