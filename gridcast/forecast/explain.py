@@ -14,7 +14,7 @@ from gridcast.forecast.design import RECENT
 from gridcast.forecast.predictors import Predictor
 from gridcast.kernels.anomalies import apply_lines, fit_lines
 from gridcast.models.candidates import FEWEST_VALUES, Block, Candidates
-from gridcast.models.features import Features, pool_owners
+from gridcast.models.features import CONSENSUS, Features, pool_owners
 from gridcast.models.offers import offers
 from gridcast.models.priors import DRIVER_CHANCE, DRIVERS
 from gridcast.models.protocol import State
@@ -122,7 +122,9 @@ def explain(
             for rows, probability in zip(drivers["rows"], drivers["probability"], strict=True)
         ]
     )
-    owned = owners[:, None] == np.array(names, object)
+    models = np.isin(names, [block.name for block in table.blocks if block.kind == "dynamical"])
+    owned = (owners[:, None] == np.array(names, object)).astype(float)
+    owned[owners == CONSENSUS] = models / max(models.sum(), 1)
     offered, chance = offers(features)
     before = np.outer(DRIVER_CHANCE ** np.arange(1, DRIVERS + 1), chance @ owned[offered.rows])
     years, values = _analogues(features, index, year)

@@ -10,7 +10,7 @@ from gridcast.conventions import Array
 FEWEST_VALUES = 12
 """A predictor with fewer values in the training years is ignored."""
 
-Kind = Literal["series", "field", "dynamical", "regional"]
+Kind = Literal["series", "field", "dynamical", "regional", "consensus"]
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,7 @@ NEAR_YEARS = 70
 FIELD_PATTERNS = 3
 REGIONAL_PATTERNS = 2
 JOINT_PATTERNS = 5
+CONSENSUS = "all dynamical forecasts"
 # The trend is held level beyond this many years from its training years.
 _TREND_REACH = 10
 
@@ -40,7 +41,22 @@ def _pattern_count(block: Block) -> int:
 
 
 def _patterned(table: Candidates) -> list[Block]:
-    return [block for block in table.main_blocks() if block.kind != "series"]
+    """The blocks that have patterns, and one that spans the dynamical ones if there are several."""
+    blocks = [block for block in table.main_blocks() if block.kind != "series"]
+    models = [block for block in blocks if block.kind == "dynamical"]
+    if len(models) < 2:
+        return blocks
+    return [*blocks, Block(CONSENSUS, "consensus", 0, start=models[0].start, stop=models[-1].stop)]
+
+
+def _loadings(table: Candidates, block: Block, anomalies: Array) -> Array:
+    if block.kind != "consensus":
+        return leading_patterns(anomalies[block.rows], _pattern_count(block))
+    rows, weights = _alike([one for one in table.blocks if one.kind == "dynamical"], anomalies)
+    loadings = np.zeros((FIELD_PATTERNS, block.stop - block.start), np.float32)
+    together = leading_patterns(anomalies[rows] * weights[:, None], FIELD_PATTERNS)
+    loadings[:, rows - block.start] = together * weights
+    return loadings
 
 
 @dataclass(frozen=True)
@@ -77,22 +93,20 @@ def fit_features(
     by_area = np.sqrt(np.cos(np.radians(np.nan_to_num(table.lat))).clip(min=0)).astype(np.float32)
     anomalies *= by_area[:, None]
     loadings = tuple(
-        leading_patterns(anomalies[block.rows], _pattern_count(block)) * by_area[block.rows]
-        for block in _patterned(table)
+        _loadings(table, block, anomalies) * by_area[block.rows] for block in _patterned(table)
     )
     rows, together = np.zeros(0, int), np.zeros((JOINT_PATTERNS, 0), np.float32)
     if joint:
-        rows, weights = _joint_rows(table, anomalies)
+        main = table.main_blocks()
+        rows, weights = _alike([one for one in main if one.kind != "regional"] or main, anomalies)
         together = leading_patterns(anomalies[rows] * weights[:, None], JOINT_PATTERNS)
         together = together * weights * by_area[rows]
     fit = FeatureFit(train, near, covered, np.array(calibration), lines, loadings, rows, together)
     return Features(table, fit)
 
 
-def _joint_rows(table: Candidates, anomalies: Array) -> tuple[Array, Array]:
-    """The rows of every predictor, and weights that give each predictor the same variance."""
-    main = table.main_blocks()
-    blocks = [block for block in main if block.kind != "regional"] or main
+def _alike(blocks: list[Block], anomalies: Array) -> tuple[Array, Array]:
+    """The rows of some blocks, and weights that give each block the same variance."""
     rows = [np.arange(block.rows.start, block.rows.stop) for block in blocks]
     weights = [np.full(len(r), 1 / max(float(np.linalg.norm(anomalies[r])), 1e-9)) for r in rows]
     return np.concatenate(rows), np.concatenate(weights).astype(np.float32)
@@ -147,10 +161,10 @@ class Features:
 
     @cached_property
     def patterns(self) -> list[tuple[Block, Array]]:
-        """Each field's leading components (pattern, year)."""
+        """Each field's leading components (pattern, year). A fit of format 1 has no consensus."""
         return [
             (block, self._components(loadings, block.rows))
-            for block, loadings in zip(_patterned(self.table), self.fit.loadings, strict=True)
+            for block, loadings in zip(_patterned(self.table), self.fit.loadings, strict=False)
         ]
 
     @cached_property

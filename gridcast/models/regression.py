@@ -38,7 +38,7 @@ class Regression(Model):
         groups = [(_trend_terms(features, features.table.years) * self.trend, TREND_RANGE)]
         patterns = {
             kind: [values for block, values in features.patterns if block.kind == kind]
-            for kind in ("regional", "field", "dynamical")
+            for kind in ("regional", "field", "dynamical", "consensus")
         }
         if self.recent:
             groups += [(values, USUAL_RANGE) for values in patterns["regional"]]
@@ -50,6 +50,7 @@ class Regression(Model):
                 # However many there are, they are one source.
                 prior = tuple(USUAL_RANGE - np.log(len(models)))
                 groups.append((np.concatenate(models), prior))
+            groups += [(values, USUAL_RANGE) for values in patterns["consensus"]]
         return groups
 
     def terms(self, features: Features) -> Array:

@@ -14,7 +14,7 @@ from gridcast.products.view import Outlook
 
 _MOST_FIELDS = 6
 _MOST_BARS = 16
-_FAINTEST_DOT = 0.1
+_FAINTEST_DOT = 0.2
 _GAP = 0.12
 _BARS = {
     "probability": ("Chance it drives", "#0b4f8a"),

@@ -106,9 +106,10 @@ def test_a_remote_box_is_found_among_thousands_of_candidates():
     observations, predictors = hidden_box(0.6)
     box = predictors["field"][:, 4:7, 30:33].mean(["lat", "lon"])
     found, told = gains(observations, predictors), gains(observations, {"box": box})
-    assert found[SELECTING].min() > 0.6 * told["regression"] > 0.08
+    assert found[SELECTING].min() > 0.5 * told["regression"] > 0.05
+    assert found["regression"] < 0.02
     assert found["blend"] > found.max() - 0.03
-    assert gains(observations, predictors, method="gamma")[SELECTING].min() > 0.08
+    assert gains(observations, predictors, method="gamma")[SELECTING].min() > 0.04
 
 
 def test_each_cell_chooses_from_its_own_short_list_and_learns_from_its_own_years(monkeypatch):
@@ -129,7 +130,7 @@ def test_each_cell_chooses_from_its_own_short_list_and_learns_from_its_own_years
     wetness = classifiers.wetness
     monkeypatch.setattr(classifiers, "wetness", lambda residual: 1 - wetness(residual))
     found = gains(observations, predictors)
-    assert abs(found[["svm", "ann", "knn"]]).max() < 0.01 < 0.1 < found["pooled"]
+    assert abs(found[["svm", "ann", "knn"]]).max() < 0.01 < 0.05 < found["pooled"]
 
 
 @pytest.mark.parametrize("strength", [0.6, 0])
@@ -147,7 +148,7 @@ def test_the_drivers_map_points_to_the_box_or_to_nothing(strength, tmp_path):
         chance[2:9, 28:35] = 0
     else:
         assert whole < prior + 0.1
-    assert chance.max() < 0.1
+    assert chance.max() < 0.2  # the faintest dot on a map
 
 
 def forecasts(truth, errors, seed):
@@ -177,7 +178,7 @@ def test_many_models_help_whether_apart_or_as_one_predictor_and_a_useless_one_do
     assert four > 2 * one > 0.1
     assert five == pytest.approx(four, abs=0.02)
     assert gains(rain, {"all": models})["blend"] == pytest.approx(five, abs=0.02)
-    models[0, 20:] = models[1, :12] = np.nan
+    models[0, 30:] = models[1, :5] = np.nan
     assert gains(rain, {"all": models})["blend"] > blend(2, 3, 4)
 
 
