@@ -18,6 +18,8 @@ MONSOON_SIGNAL = 0.42
 WARMING = 0.02
 """Degrees Celsius a year."""
 
+LAND = (56.0, 82.0, 19.0, 42.0)
+
 
 def _bump(lat: Array, lon: Array, centre: tuple[float, float], size: tuple[float, float]) -> Array:
     north = np.exp(-0.5 * ((lat - centre[0]) / size[0]) ** 2)
@@ -40,6 +42,32 @@ def _red_noise(random: np.random.Generator, memory: Array, shape: tuple[int, ...
     for step, kept in enumerate(memory[1:], start=1):
         values[step] = kept * values[step - 1] + np.sqrt(1 - kept**2) * values[step]
     return values
+
+
+def _sensitivity(lat: Array, lon: Array, months: Array) -> tuple[Array, Array]:
+    """How strongly rain follows the winter's ocean driver, and the monsoon's."""
+    winter = WINTER_SIGNAL * np.minimum(1.5 * _peak(months, 1.5, 2), 1)
+    monsoon = MONSOON_SIGNAL * np.minimum(1.5 * _peak(months, 7.5, 1.5), 1)
+    return (
+        winter * (0.55 + 0.45 * _bump(lat, lon, (32, 66), (6, 6))),
+        monsoon * (0.5 + 0.5 * _bump(lat, lon, (28, 72), (5, 5))),
+    )
+
+
+def _normal_rain(lat: Array, lon: Array, months: Array) -> Array:
+    monsoon = (
+        5
+        + 200 * _bump(lat, lon, (33.2, 74), (1.5, 2.2))
+        + 42 * _bump(lat, lon, (30.5, 72), (3, 2.8))
+        + 70 * _bump(lat, lon, (24, 71), (1.9, 3.2))
+    )
+    westerly = (
+        4
+        + 105 * _bump(lat, lon, (34.8, 72.6), (1.4, 2))
+        + 30 * _bump(lat, lon, (31, 67.3), (2.2, 1.8))
+        + 11 * _bump(lat, lon, (27, 63), (2.5, 3))
+    )
+    return 1.5 + monsoon * _peak(months, 7.55, 0.95) + westerly * _peak(months, 2.5, 1.7)
 
 
 @dataclass(frozen=True)
@@ -87,43 +115,48 @@ class SyntheticClimate:
         self.west_pacific = -0.5 * self.enso + 0.87 * mode(0.92)
         self.dipole = 0.45 * self.enso + 0.89 * mode(0.8)
         self.arabian_sea = mode(0.92)
-        land = (56.0, 82.0, 19.0, 42.0)
-        self._systems = Weather.draw(random, count, land, 4.5, 0.1)
-        self._storms = Weather.draw(random, count, land, 1.0, 0.0)
-        self._heat = Weather.draw(random, count, land, 5.0, 0.35)
+        self._winter_driver = 0.72 * self.enso - 0.42 * self.west_pacific
+        self._monsoon_driver = 0.8 * self.arabian_sea - 0.6 * self.enso
+        self._systems = Weather.draw(random, count, LAND, 4.5, 0.1)
+        self._storms = Weather.draw(random, count, LAND, 1.0, 0.0)
+        self._heat = Weather.draw(random, count, LAND, 5.0, 0.35)
 
     def _wetness(self, lat: Array, lon: Array, steps: slice) -> Array:
         """The month's rain as a standard normal anomaly."""
         months = self.months[steps]
-        winter = WINTER_SIGNAL * np.minimum(1.5 * _peak(months, 1.5, 2), 1)
-        winter = winter * (0.55 + 0.45 * _bump(lat, lon, (32, 66), (6, 6)))
-        monsoon = MONSOON_SIGNAL * np.minimum(1.5 * _peak(months, 7.5, 1.5), 1)
-        monsoon = monsoon * (0.5 + 0.5 * _bump(lat, lon, (28, 72), (5, 5)))
-        signal = winter * (0.72 * self.enso - 0.42 * self.west_pacific)[steps]
-        signal += monsoon * (0.8 * self.arabian_sea - 0.6 * self.enso)[steps]
+        winter, monsoon = _sensitivity(lat, lon, months)
+        signal = winter * self._winter_driver[steps] + monsoon * self._monsoon_driver[steps]
         noise = 0.88 * self._systems.at(lat, lon, steps) + 0.475 * self._storms.at(lat, lon, steps)
         return signal + np.sqrt(1 - winter**2 - monsoon**2) * noise
 
     def rain(self, lat: Array, lon: Array, steps: slice = slice(None)) -> Array:
         """Millimetres a month: the monsoon in the east, western disturbances in the north-west."""
-        months = self.months[steps]
-        monsoon = (
-            5
-            + 200 * _bump(lat, lon, (33.2, 74), (1.5, 2.2))
-            + 42 * _bump(lat, lon, (30.5, 72), (3, 2.8))
-            + 70 * _bump(lat, lon, (24, 71), (1.9, 3.2))
-        )
-        westerly = (
-            4
-            + 105 * _bump(lat, lon, (34.8, 72.6), (1.4, 2))
-            + 30 * _bump(lat, lon, (31, 67.3), (2.2, 1.8))
-            + 11 * _bump(lat, lon, (27, 63), (2.5, 3))
-        )
-        mean = 1.5 + monsoon * _peak(months, 7.55, 0.95) + westerly * _peak(months, 2.5, 1.7)
+        mean = _normal_rain(lat, lon, self.months[steps])
         # Wilson and Hilferty's cube turns a normal value into a gamma one; dry places vary more.
         ninth = 1 / (9 * (0.45 + mean**0.75 / 9))
         root = 1 - ninth + self._wetness(lat, lon, steps) * np.sqrt(ninth)
         return np.round(mean * np.maximum(root, 0) ** 3, 1)
+
+    def model_rain(self, lat: Array, lon: Array, starts: Array, leads: int, model: int) -> Array:
+        """A dynamical model's ensemble mean (start, lead, lat, lon), in millimetres a month.
+
+        It knows only the ocean of the month before its start, and that with an error. It lets the
+        ocean fade, and adds its own bias and what is left of its members' weather.
+        """
+        random = np.random.default_rng([self.seed, 10 + model])
+        bias, before = random.uniform(0.7, 1.4), starts - 1 - self.months[0]
+        errors = 0.4 * random.standard_normal((2, len(starts), 1, 1))
+        winter_state, monsoon_state = errors + np.array(
+            [self._winter_driver[before], self._monsoon_driver[before]]
+        )
+        runs = []
+        for lead in range(leads):
+            winter, monsoon = _sensitivity(lat, lon, starts + lead)
+            signal = 0.92 ** (lead + 1) * (winter * winter_state + monsoon * monsoon_state)
+            noise = 0.25 * Weather.draw(random, len(starts), LAND, 4.5, 0).at(lat, lon)
+            normal = _normal_rain(lat, lon, starts + lead)
+            runs.append(bias * normal * np.exp(0.6 * (signal + noise)))
+        return np.round(np.stack(runs, axis=1), 1)
 
     def temperature(self, lat: Array, lon: Array, steps: slice = slice(None)) -> Array:
         """Degrees Celsius: hot plains, a cool plateau, a frozen north, and warming."""

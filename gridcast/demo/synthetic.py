@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import dask.array
 import numpy as np
@@ -42,6 +43,8 @@ precipitation = {{ path = "observations.nc", variable = "pr" }}
 temperature = {{ path = "observations.nc", variable = "tas" }}
 
 [predictors]
+# With real data, {{ source = "nmme-prate" }} takes the place of these invented models.
+models = {{ path = "models.nc" }}
 humidity = {{ path = "atmosphere.nc", variable = "humidity" }}
 temperature = {{ path = "atmosphere.nc", variable = "temperature" }}
 eastward_wind = {{ path = "atmosphere.nc", variable = "eastward_wind" }}
@@ -92,11 +95,29 @@ def write_demo(
     lat, lon = np.arange(-30, 31, step), np.arange(40, 281, step)
     sst = np.where(_at_sea(lat, lon), climate.sea_surface(lat, lon), np.nan)
     write("sst.nc", lat, lon, {"sst": sst})
+    _write_models(folder / "models.nc", climate)
 
     text = _STUDY.format(candidates=20 if small else 60, first_scored=2006 if small else 1966)
     with atomic(folder / "study.toml") as partial:
         partial.write_text(text, encoding="utf-8")
     return folder / "study.toml"
+
+
+def _write_models(path: Path, climate: SyntheticClimate) -> None:
+    """Two models' runs, every third month to the one after the record. The second is younger."""
+    starts = climate.months[climate.months % 3 == 0] + 1
+    lat, lon, leads = np.arange(22.5, 39, 2.5), np.arange(60, 79, 2.5), 9
+    runs = np.stack([climate.model_rain(lat, lon, starts, leads, model) for model in range(2)])
+    runs[1, starts < month_number(1991, 1)] = np.nan
+    coords = {
+        "model": ["synthetic-a", "synthetic-b"],
+        "issue": month_stamps(starts),
+        "lead": ("lead", np.arange(leads), {"units": "months"}),
+    }
+    data = _labelled(coords, lat, lon, climate.seed)
+    data["pr"] = (*coords, "lat", "lon"), runs.astype(np.float32), _attrs("pr")
+    with atomic(path) as partial:
+        data.to_netcdf(partial)
 
 
 def _pakistan_grid(resolution: float) -> tuple[Array, Array, Array]:
@@ -131,12 +152,10 @@ def _lazy(
     return steps.map_blocks(block, chunks=chunks, new_axis=(1, 2), meta=np.empty((0, 0, 0), "f4"))
 
 
-def _write_fields(
-    path: Path, fields: dict[str, Array], months: Array, lat: Array, lon: Array, seed: int
-) -> None:
-    data = xr.Dataset(
+def _labelled(coords: dict[str, Any], lat: Array, lon: Array, seed: int) -> xr.Dataset:
+    return xr.Dataset(
         coords={
-            "time": month_stamps(months),
+            **coords,
             "lat": ("lat", lat, {"standard_name": "latitude", "units": "degrees_north"}),
             "lon": ("lon", lon, {"standard_name": "longitude", "units": "degrees_east"}),
         },
@@ -146,11 +165,20 @@ def _write_fields(
             "seed": str(seed),
         },
     )
+
+
+def _attrs(name: str) -> dict[str, str]:
+    meaning, units = _VARIABLES[name]
+    return {"long_name": f"synthetic {meaning}", "units": units, "synthetic": "yes"}
+
+
+def _write_fields(
+    path: Path, fields: dict[str, Array], months: Array, lat: Array, lon: Array, seed: int
+) -> None:
     with atomic(path) as partial:
-        data.to_netcdf(partial)
+        _labelled({"time": month_stamps(months)}, lat, lon, seed).to_netcdf(partial)
         # One variable at a time lays the file out the same way each time, so its hash repeats.
         for name, values in fields.items():
-            meaning, units = _VARIABLES[name]
-            attrs = {"long_name": f"synthetic {meaning}", "units": units, "synthetic": "yes"}
-            field = xr.Dataset({name: (("time", "lat", "lon"), values.astype(np.float32), attrs)})
+            variable = ("time", "lat", "lon"), values.astype(np.float32), _attrs(name)
+            field = xr.Dataset({name: variable})
             field.to_netcdf(partial, mode="a", compute=False).compute(scheduler="synchronous")

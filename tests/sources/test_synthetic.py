@@ -17,7 +17,7 @@ def test_the_demo_is_seeded_and_marked_synthetic(tmp_path):
     assert first == again != other
     assert load_study(paths[0]).synthetic
     marks = [xr.load_dataset(file).attrs["synthetic"] for file in paths[0].parent.glob("*.nc")]
-    assert marks == ["yes"] * 3
+    assert marks == ["yes"] * 4
 
 
 def test_the_climate_resembles_pakistans(tmp_path):
@@ -43,6 +43,24 @@ def test_the_planted_signal_is_of_realistic_strength():
     winters = climate.rain(np.array([31.0]), np.array([67.0])).reshape(-1, 12)[1:, :6].sum(axis=1)
     octobers = climate.sea_surface(np.array([0.0]), np.array([215.0])).ravel()[11:-1:12]
     assert 0.3 < np.corrcoef(np.diff(octobers), np.diff(winters))[0, 1] < 0.65
+
+
+def test_the_demos_models_serve_both_seasons(tmp_path):
+    inputs = load_inputs(load_study(write_demo(tmp_path, small=True)))
+    credit = next(one["title"] for one in inputs.credits if one["role"] == "models")
+    assert credit == "models.nc (synthetic-a, synthetic-b), run of November 2025"
+    assert inputs.notes == []
+
+
+def test_a_synthetic_model_has_modest_skill_and_cannot_see_past_its_start():
+    climate = SyntheticClimate(np.arange(1500 * 12 + 10, 2000 * 12 + 10), seed=3)
+    here, starts = (np.array([31.0]), np.array([67.0])), climate.months[12::12]
+    winters = climate.rain(*here).reshape(-1, 12)[1:, :6].sum(axis=1)
+    runs = climate.model_rain(*here, starts, 6, 0)
+    assert 0.25 < np.corrcoef(runs.sum(axis=1).ravel(), winters)[0, 1] < 0.65
+    for driver in (climate._winter_driver, climate._monsoon_driver):
+        driver[climate.months >= starts[200]] = 9
+    np.testing.assert_array_equal(climate.model_rain(*here, starts, 6, 0)[:201], runs[:201])
 
 
 def test_too_fine_a_demo_is_refused(tmp_path):
