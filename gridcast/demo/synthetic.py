@@ -117,7 +117,7 @@ def _write_models(path: Path, climate: SyntheticClimate) -> None:
     data = _labelled(coords, lat, lon, climate.seed)
     data["pr"] = (*coords, "lat", "lon"), runs.astype(np.float32), _attrs("pr")
     with atomic(path) as partial:
-        data.to_netcdf(partial)
+        data.to_netcdf(partial, encoding={"model": {"dtype": "S1"}})  # CDO refuses NetCDF-4 strings
 
 
 def _pakistan_grid(resolution: float) -> tuple[Array, Array, Array]:

@@ -92,6 +92,8 @@ class Record:
         if not (source.url and source.grib_level):
             level = levels[0] if len(levels) == 1 else levels or None
             data = open_data(self.files, level=level, **options)
+            if "model" in data.dims:  # classic NetCDF keeps names as padded bytes
+                data["model"] = np.strings.strip(data["model"].to_numpy().astype(str))
             data = _chosen_models(data, source.models) if source.models else data
         elif len(levels) > 1:
             data = xr.concat([open_data(f, **options) for f in self.files], "level", join="outer")

@@ -149,7 +149,8 @@ def test_a_users_file_of_several_models_keeps_the_current_ones(rain, load, tmp_p
     year = runs.issue.dt.year
     models = {"whole": runs, "short": runs.where(year > 1995) + 300}
     models |= {"late": runs.where(year < 2017), "new": runs.where(year > 2014)}
-    stacked = xr.concat(models.values(), "model").assign_coords(model=list(models))
+    names = [name.ljust(8).encode() for name in models]  # as Fortran writes them
+    stacked = xr.concat(models.values(), "model").assign_coords(model=names)
     stacked.to_netcdf(tmp_path / "model.nc")
     inputs = load(STUDY)
     assert inputs.credits[-1]["title"] == "model.nc (whole, short), run of May 2017"
