@@ -181,6 +181,16 @@ def fit_heat_index(temperature: xr.DataArray, calibration: Years | None) -> xr.D
     return index.assign_attrs(long_name="Thornthwaite's heat index", units="1")
 
 
+def check_heat_years(pet: xr.DataArray, calibration: Years) -> None:
+    """Refuse a PET through which years after the calibration would move an index's past values."""
+    fitted, (first, last) = pet.attrs.get("pet_calibration"), calibration
+    if fitted is not None and fitted[1] > last:
+        raise GridcastError(
+            f"This PET's heat index was fitted on {fitted[0]}-{fitted[1]}, so years after {last} "
+            f"would move earlier values. Pass calibration=({first}, {last}) to gridcast.pet too."
+        )
+
+
 def _latitude(like: xr.DataArray, lat: float | xr.DataArray | None) -> xr.DataArray:
     if lat is None:
         lat = next((like[name] for name in ("lat", "latitude") if name in like.coords), None)

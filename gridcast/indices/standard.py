@@ -1,7 +1,5 @@
 """The drought indices by name. All take monthly data, keep its time axis and stay lazy."""
 
-import logging
-
 import numpy as np
 import xarray as xr
 
@@ -9,15 +7,13 @@ from gridcast.conventions import Array
 from gridcast.errors import GridcastError
 from gridcast.grid.cells import map_cells
 from gridcast.indices.definitions import amount_of, checked_scale, index_named, window_weights
-from gridcast.indices.evapotranspiration import SUPPLIED
+from gridcast.indices.evapotranspiration import SUPPLIED, check_heat_years
 from gridcast.indices.fitting import distribution_for
 from gridcast.indices.inputs import float_type, gather
 from gridcast.indices.parameters import check_parameters
 from gridcast.indices.record import Record, Years, months_of
 from gridcast.indices.standardiser import fewest_windows
 from gridcast.indices.table import apply_index, standardise
-
-_log = logging.getLogger(__name__)
 
 
 def _index(
@@ -84,7 +80,8 @@ def spei(
     """The Standardized Precipitation Evapotranspiration Index (Vicente-Serrano et al. 2010).
 
     As `spi`, for precipitation less PET, with the log-logistic distribution fitted by unbiased
-    probability-weighted moments. PET is matched to the rain by year and month.
+    probability-weighted moments. PET is matched to the rain by year and month. Thornthwaite's PET
+    is refused if it was fitted on years after `calibration`, which would move earlier values.
     """
     given = {"precipitation": precipitation, "pet": pet}
     values = _index("spei", given, scale, calibration, distribution, parameters)
@@ -96,13 +93,8 @@ def spei(
                 "This PET has another heat index than the one that the parameters were fitted "
                 'with. Pass heat_index=parameters["heat_index"] to gridcast.pet.'
             )
-    elif heat_years is not None and heat_years[1] > years[1]:
-        _log.warning(
-            "Thornthwaite's heat index was fitted on %d-%d, so later years move this SPEI. "
-            "Pass calibration=(%d, %d) to gridcast.pet as well.",
-            *heat_years,
-            *years,
-        )
+    elif calibration is not None or parameters is not None:
+        check_heat_years(pet, years)
     return values
 
 

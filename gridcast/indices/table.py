@@ -14,7 +14,7 @@ from gridcast.indices.definitions import (
     index_named,
 )
 from gridcast.indices.doubts import complete_flags
-from gridcast.indices.evapotranspiration import Inputs
+from gridcast.indices.evapotranspiration import Inputs, check_heat_years
 from gridcast.indices.flags import judged
 from gridcast.indices.inputs import float_type, gather, gather_dataset, on_cells_of
 from gridcast.indices.parameters import as_fit, as_parameters, check_parameters
@@ -79,6 +79,8 @@ def fit_index(
     if isinstance(data, xr.Dataset):
         inputs = gather_dataset(data, index.inputs)
         calibration = Record.of(data).calibration(calibration)
+        if "pet" in data and index.name == "spei":
+            check_heat_years(data["pet"], calibration)
         amount, heat_index = amount_of(inputs, index, calibration, pet_method)
     else:
         amount = _given_amount(data, index)

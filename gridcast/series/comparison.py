@@ -27,6 +27,9 @@ from gridcast.series.window import Guess, Window, climatology, completed, dresse
 KEYS = ["series", "target", "setup"]
 """The columns that name a comparison in every table."""
 
+EVERY = "all"
+"""In the table of problems, any series, target or model."""
+
 _USUAL_HORIZON = 6
 _ENSEMBLES = ("climatology", "esp", "blend")
 _OWN_RAIN_MONTHS = (1, 3, 6, 12)
@@ -64,7 +67,7 @@ def compare(job: Comparison) -> Tables:
     problems: list[tuple[str, str]] = []
     tables: Tables = {}
     # The libraries warn of iteration limits, which are part of each model's definition here.
-    with warnings.catch_warnings(action="ignore"), threadpool_limits(1), _reported("all", problems):
+    with warnings.catch_warnings(action="ignore"), threadpool_limits(1), _reported(EVERY, problems):
         tables = _compared(job, problems)
     tables["problems"] = pd.DataFrame(problems, columns=["model", "problem"])
     return {
@@ -145,7 +148,7 @@ def _task(job: Comparison, problems: list[tuple[str, str]]) -> tuple[Task, Array
     job = replace(job, amounts=job.amounts[: max(present[-1] + 1, split)])
     if len(gaps := np.setdiff1d(np.arange(present[0], present[-1]), present)):
         missing = f"{len(gaps)} missing, the first in {month_label(job.start + gaps[0])}"
-        problems.append(("all", f"Windows that lack a month are left out ({missing})."))
+        problems.append((EVERY, f"Windows that lack a month are left out ({missing})."))
     if isinstance(job.target, Season):
         return _seasonal_task(job, job.target)
 
@@ -161,7 +164,7 @@ def _task(job: Comparison, problems: list[tuple[str, str]]) -> tuple[Task, Array
     if len(blank) > 6:
         raise GridcastError("Its index cannot be fitted: it is too dry, or has too many gaps.")
     if blank:
-        problems.append(("all", f"The index cannot be fitted in {len(blank)} calendar months."))
+        problems.append((EVERY, f"The index cannot be fitted in {len(blank)} calendar months."))
     task = MonthlyTask(window, job.setup.horizon or _USUAL_HORIZON, rule, job.setup.regressor)
     return task, np.array(job.categories.limits)
 

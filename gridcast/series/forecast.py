@@ -24,8 +24,9 @@ from gridcast.indices.table import monthly_amount
 from gridcast.io.text import write_table
 from gridcast.seasons import Season
 from gridcast.series import inputs
-from gridcast.series.comparison import KEYS, Comparison, Tables, compare
+from gridcast.series.comparison import EVERY, KEYS, Comparison, Tables, compare
 from gridcast.series.scoring import SIGNIFICANCE
+from gridcast.series.screening import screened
 from gridcast.series.setups import GIVEN, Setup
 
 _OPTIONAL_TABLES = (
@@ -37,6 +38,8 @@ _OPTIONAL_TABLES = (
     "sensitivity",
     "subsets",
 )
+
+_PROBLEM_COLUMNS = [*KEYS, "model", "problem"]
 
 log = logging.getLogger(__name__)
 
@@ -68,8 +71,8 @@ class SeriesForecast:
 
     @property
     def problems(self) -> pd.DataFrame:
-        """Gaps, and the series and models that could not be forecast."""
-        return self.tables.get("problems", pd.DataFrame(columns=[*KEYS, "model", "problem"]))
+        """Gaps, faults and late predictors, and the series and models that were not forecast."""
+        return self.tables.get("problems", pd.DataFrame(columns=_PROBLEM_COLUMNS))
 
     def write(self, folder: str | Path) -> Path:
         """Write each table as a CSV file, and report.html, whose path is returned."""
@@ -145,6 +148,10 @@ def forecast_series(
         categories: Drought categories, if not the standard ones.
         confirmed: Months, such as "2022-08", that are truly as extreme as they look.
         out: A folder for the tables and the report.
+
+    Example:
+        >>> result = gridcast.forecast_series(rain, "spi", scale=6, models="regression")
+        >>> result.scores.query("horizon == 1")[["series", "model", "nse"]]
     """
     setup = Setup.of(
         preset,
@@ -168,11 +175,7 @@ def forecast_series(
         )
     test_from = int(test_from)
     screen = question.screen_for(confirmed)
-    if setup.index == GIVEN:
-        screen_index = replace(screen, name="The index", quantity="index")
-        observations["precipitation"] = screen_index(observations["precipitation"])
-    else:
-        observations = question.screened(observations, screen)
+    observations, refused, notes = screened(observations, screen, setup.index == GIVEN)
     amounts = observations["precipitation"]
     if setup.index != GIVEN:
         amounts = monthly_amount(observations, setup.index, (first, test_from - 1))
@@ -181,7 +184,12 @@ def forecast_series(
     for name, one in outside.items():  # one series has no lone values to blank
         until = int(months[-1]) - one.delay
         replace(screen, name=f"The predictor '{name}'", until=until).examine(one.values)
-    known = inputs.aligned(outside, months, 12 * test_from - months[0])
+    newest = [
+        months[-1] - (months[-1] - season.issue(0, setup.horizon or season.length)) % 12
+        for season in setup.seasons or ()
+    ]
+    known, late = inputs.aligned(outside, months, 12 * test_from, newest or [months[-1]])
+    notes += [(EVERY, note) for note in late]
     targets: Sequence[Any] = setup.seasons or [*itertools.product(setup.scales, setup.lags)]
     categories = categories or Categories()
     jobs = [
@@ -191,9 +199,14 @@ def forecast_series(
             amounts.where(np.isfinite(amounts)).transpose("place", "time").to_numpy().astype(float),
             strict=True,
         )
+        if str(name) not in refused
         for target in targets
     ]
-    results = _compare_all(jobs)
+    notes += [(name, f"Not forecast. {why}") for name, why in refused.items()]
+    results = [*_compare_all(jobs)]
+    if notes:
+        rows = [(name, EVERY, EVERY, EVERY, note) for name, note in notes]
+        results.insert(0, {"problems": pd.DataFrame(rows, columns=_PROBLEM_COLUMNS)})
     tables = {
         name: pd.concat([found[name] for found in results if name in found], ignore_index=True)
         for name in dict.fromkeys(itertools.chain(*results))
@@ -226,8 +239,8 @@ def _compare_all(jobs: list[Comparison]) -> Sequence[Tables]:
 def _tell_problems(result: SeriesForecast) -> None:
     problems = result.problems.drop_duplicates(["series", "model", "problem"])
     lines = [
-        f"{row.series}, {row.target}{'' if row.model == 'all' else f', {row.model}'}: {row.problem}"
-        for row in problems.itertuples()
+        f"{', '.join(name for name in names if name != EVERY)}: {problem}".removeprefix(": ")
+        for *names, problem in problems.drop(columns="setup").itertuples(index=False)
     ]
     if "scores" not in result.tables:
         raise GridcastError(" ".join(lines[-3:]))

@@ -12,7 +12,7 @@ import xarray as xr
 
 from gridcast.conventions import Array, month_label, month_numbers, month_stamps
 from gridcast.errors import GridcastError
-from gridcast.forecast.predictors import Predictor
+from gridcast.forecast.predictors import MONTHS_LATE, Predictor
 from gridcast.grid.boxes import box_mean
 from gridcast.indices.record import months_of
 from gridcast.io.open import open_data
@@ -234,24 +234,39 @@ def as_series(
     return found
 
 
-def aligned(predictors: Mapping[str, Predictor], months: Array, split: int) -> Means:
-    """Each predictor's means, as they were known in each of `months`.
+def aligned(
+    predictors: Mapping[str, Predictor], months: Array, test_from: int, newest: Sequence[int]
+) -> tuple[Means, list[str]]:
+    """Each predictor's means as they were known in each of `months`, and notes on what is lost.
 
-    One that is absent from the last two training years is left out: it could not be used in tests.
+    The forecasts from the `newest` origins must be made like those that were tested. So a mean
+    that they lack is left out in every year, and a predictor that is a little late is always late.
+    `test_from` is the first month tested.
     """
-    found = {}
+    found, notes = {}, []
     for name, one in predictors.items():
-        own = month_numbers(one.values["time"])
-        means = {window: points[0] for window, points in one.means(name, months)}
-        if np.isfinite(means[min(means)][split - 24 : split]).any():
-            found[name] = means
-            if np.isnan(means[min(means)][-1]):
-                log.warning(
-                    "The predictor '%s' ends early; later forecasts take it as normal.", name
-                )
+        held = month_numbers(one.values["time"])[one.values.notnull().to_numpy()]
+        if not held.size:
+            notes.append(f"The predictor '{name}' has no values, so it is left out.")
+            continue
+        about = f"The predictor '{name}' ({month_label(held.min())} to {month_label(held.max())})"
+        late = max(int(max(newest) - one.delay - held.max()), 0)
+        late *= "season_months" not in one.values.attrs  # a year's value stands until the next
+        delayed = replace(one, delay=one.delay + min(late, MONTHS_LATE))
+        means = {window: points[0] for window, points in delayed.means(name, months)}
+        origins, split = np.subtract(newest, months[0]), test_from - months[0]
+        whole = {window: row for window, row in means.items() if np.isfinite(row[origins]).all()}
+        if not np.isfinite(means[min(means)][split - 24 : split]).any():
+            notes.append(f"{about} misses the last training years, so it is left out.")
+        elif not whole:
+            notes.append(
+                f"{about} does not reach the forecast from {month_label(max(newest))}, so it is "
+                "left out of every year. Update it, give a longer delay, or end the years sooner."
+            )
         else:
-            log.warning(
-                "The predictor '%s' (%s to %s) misses the last training years and is left out.",
-                name, month_label(own.min()), month_label(own.max()),
-            )  # fmt: skip
-    return found
+            found[name] = whole
+            if late:
+                notes.append(f"{about} is late, so its delay is {delayed.delay} in every year.")
+            if len(whole) < len(means):
+                notes.append(f"{about} lacks a recent month, so its longer means are left out.")
+    return found, notes

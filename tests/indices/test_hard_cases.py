@@ -103,11 +103,25 @@ def test_later_years_move_neither_parameters_nor_earlier_values(weather, name):
         assert_array_equal(fitted(other, name)[0][:360], fitted(weather, name)[0][:360])
 
 
-def test_a_heat_index_from_later_years_is_pointed_out(weather, rain, caplog):
-    gridcast.spei(rain, gridcast.pet(weather["temperature"], calibration=YEARS), 6, YEARS)
-    assert not caplog.text
-    gridcast.spei(rain, gridcast.pet(weather["temperature"]), 6, YEARS)
-    assert "calibration=(1981, 2010)" in caplog.text
+def test_later_heat_never_moves_an_earlier_spei(weather, rain):
+    warmth = weather["temperature"]
+    hotter = warmth.copy(data=warmth + 5 * (warmth["time.year"] > YEARS[1]))
+    one, other = (
+        gridcast.spei(rain, gridcast.pet(heat, calibration=YEARS), 6, YEARS)
+        for heat in (warmth, hotter)
+    )
+    assert_array_equal(one[:360], other[:360])
+
+    leaky = gridcast.pet(hotter)
+    saved = gridcast.fit_index(rain - gridcast.pet(warmth, calibration=YEARS), "spei", 6, YEARS)
+    for call in (
+        lambda: gridcast.spei(rain, leaky, 6, YEARS),
+        lambda: gridcast.spei(rain, leaky, 6, parameters=saved),
+        lambda: gridcast.fit_index(weather.assign(pet=leaky), "spei", 6, YEARS),
+    ):
+        with pytest.raises(gridcast.GridcastError, match=r"calibration=\(1981, 2010\)"):
+            call()
+    assert gridcast.spei(rain[:-14], leaky).notnull().any()  # the whole record, by request
 
 
 def test_a_cell_frozen_all_year_has_no_pet_and_a_finite_spei(weather):

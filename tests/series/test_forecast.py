@@ -7,6 +7,7 @@ from sklearn.neighbors import KNeighborsRegressor
 from gridcast.conventions import Categories
 from gridcast.errors import GridcastError
 from gridcast.estimators.table import ESTIMATORS
+from gridcast.forecast.predictors import Predictor
 from gridcast.indices.standard import edi, spi
 from gridcast.io.open import open_data
 from gridcast.series.forecast import forecast_series
@@ -138,6 +139,54 @@ def test_a_gap_a_constant_series_and_a_failing_model_stop_nothing_else(monkeypat
     assert cases.map(list).to_dict() == {"whole": [72], "gappy": [68]}
     alone = forecast_series(rain, "spi", 3, 1995, lags=12, **QUICK)
     np.testing.assert_allclose(result.scores.query("series == 'whole'")["nse"], alone.scores["nse"])
+
+
+def four_stations():
+    return pd.DataFrame({name: station(seed=n)[0].to_series() for n, name in enumerate("abcd")})
+
+
+@pytest.mark.parametrize(
+    ("broken", "value", "forecast"),
+    [(["b"], 1600, "acd"), (["b", "c"], 9000, "ad"), (["b"], 9000, "abcd")],
+)
+def test_a_bad_month_is_reported_and_the_other_stations_go_on(broken, value, forecast, tmp_path):
+    table = four_stations()
+    clean = forecast_series(table, scale=3, **QUICK).forecasts
+    table.loc["2000-01-01", broken] = value
+    result = forecast_series(table, scale=3, out=tmp_path if value < 9000 else None, **QUICK)
+    said = result.problems[result.problems["target"] == "all"]
+    assert list(said["series"]) == broken and said["problem"].str.contains("2000-01").all()
+    assert "".join(result.scores["series"].unique()) == forecast
+    ours, theirs = (one.query("series == 'd'")[PREDICTED] for one in (result.forecasts, clean))
+    np.testing.assert_array_equal(ours, theirs)
+    assert value == 9000 or "January 2000" in (tmp_path / "report.html").read_text("utf-8")
+
+
+def test_a_bad_month_at_every_station_stops_the_run_until_it_is_confirmed():
+    table = four_stations()
+    table.loc["2000-01-01"] = 9000
+    with pytest.raises(GridcastError, match="January 2000"):
+        forecast_series(table, **QUICK)
+    assert forecast_series(table, confirmed="2000-01", **QUICK).problems.empty
+
+
+def test_a_predictor_that_stops_is_never_taken_as_normal():
+    rain, ocean = station(pull=0.8)
+
+    def run(predictor=None, **settings):
+        given = None if predictor is None else {"ocean": predictor}
+        result = forecast_series(rain, predictors=given, **QUICK | settings)
+        return result.forecasts[PREDICTED], " ".join(result.problems["problem"])
+
+    holed = ocean.where(ocean["time"] != ocean["time"][-3])
+    for (ours, said), (expected, nothing), words in (
+        (run(ocean[:-3]), run(), "left out of every year"),
+        (run(ocean[:-2]), run(ocean, delay=2), "delay is 2"),
+        (run(holed), run(Predictor(holed, windows=(1,))), "lacks a recent month"),
+    ):
+        pd.testing.assert_frame_equal(ours, expected)
+        assert words in said and not nothing
+    assert not run(ocean[:-6], seasons="jun-sep", horizon=4)[1]  # its last origin is May
 
 
 def test_a_season_is_forecast_from_the_predictor_that_matters():
