@@ -117,7 +117,7 @@ def zone_chance(results: View) -> str:
             "Colours set its chance against its own normal."
         )
     if results.places_are_zones:
-        return "Colours set each chance against the normal one, as on the map."
+        return "Colours set each chance against the normal one."
     return f"The share of each {results.part}'s {results.whole} that is expected to be in drought."
 
 

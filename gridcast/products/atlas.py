@@ -1,5 +1,7 @@
 """A run's sheets: its maps, with their GeoTIFF files, and its charts of area and skill."""
 
+from dataclasses import replace
+
 import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
@@ -87,6 +89,7 @@ def draw_change(press: Press, outlook: Outlook) -> None:
     if change and change.field is not None and not results.single:
         label = "Change in the chance of drought, in points"
         scale = scales.diverging_scale(label, (3, 10, 25), dry_above=True)
+        scale = replace(scale, decimals=0)
         title = f"change since {month_in_words(change.since)}"
         _draw(press, outlook, "change", 100 * change.field, scale, title)
 

@@ -109,4 +109,9 @@ def _shapes(results: View, zones: list[str]) -> dict[str, Any]:
         }
     else:
         return {}
-    return {"height": explorer.height(ground), "paths": [drawn.get(zone, "") for zone in zones]}
+    land = (ground.outline if ground.boundary else ground.land) if ground.kind == "points" else None
+    return {
+        "height": explorer.height(ground),
+        "paths": [drawn.get(zone, "") for zone in zones],
+        "land": "" if land is None else "".join(explorer.paths(ground, land)),
+    }

@@ -79,7 +79,7 @@ class Ground:
         west, east, south, north = self._occupied
         squeeze = self.squeeze
         width, height = (east - west) * squeeze, north - south
-        margin = 0.12 if self.kind == "points" else 0.03 * self.borders
+        margin = 0.17 if self.kind == "points" else 0.03 * self.borders
         margin = max(width, height) * margin if width or height else 4
         width, height = width + 2 * margin, height + 2 * margin
         width, height = max(width, height / self.shape[1]), max(height, width * self.shape[0])

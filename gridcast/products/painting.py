@@ -132,7 +132,7 @@ def _frame(ax: Any, ground: Ground) -> Transform:
 
 
 def _label(ax: Axes, x: float, y: float, text: str, at: Transform, **look: Any) -> None:
-    shared: dict[str, Any] = {"size": SMALL_SIZE, "zorder": 6, "in_layout": False}
+    shared: dict[str, Any] = {"size": SMALL_SIZE, "zorder": 3.5, "in_layout": False}
     ax.add_artist(Words(x, y, text, halo=True, transform=at, **shared, **look))
 
 

@@ -173,7 +173,6 @@ def _entry(
     results, stem = press.results, _stem(issued, outlook)
     return {
         "name": outlook.name,
-        "window": words.window(outlook),
         "since": month_in_words(issued.issue),
         "raw": issued.facts["raw"],
         "late": parse_month(issued.facts["made"]) > outlook.end,

@@ -168,6 +168,9 @@ class ZoneFacts:
             Cell(text := f"{advice.tally(row)}: {row.verdict}", text) if row.years > 0 else _BLANK
             for row in rows.itertuples()
         ]
+        self.more["Its saving, as a share of a perfect forecast's"] = cells(
+            100 * rows["value"], words.percent
+        )
 
     def _add_areas(self) -> None:
         results, zones, short = self.results, self.zones, {}
@@ -182,10 +185,10 @@ class ZoneFacts:
             heading = "Chance of" if results.places_are_zones else f"{_expected(results)} in"
             self.more[f"{heading} {words.event(words.isolated(worse))}"] = cells(values, written)
         if "now" in zones:
-            now = zones["now"]
-            short["In drought now"] = (
-                named(now / 100, ("no", "yes")) if results.places_are_zones else cells(now, written)
-            )
+            now = short["In drought now"] = cells(zones["now"], words.percent)
+            if results.places_are_zones:
+                first = 0 if results.single else 1  # of several places, the whole has a share
+                now[first:] = named(zones["now"][first:] / 100, ("no", "yes"))
             short["Chance that it ends"] = cells(zones["recovery"], _chance)
         if not results.places_are_zones and (zones["unjudged_percent"] >= 0.5).any():
             short["Not judged"] = cells(zones["unjudged_percent"], written)
@@ -201,6 +204,7 @@ class ZoneFacts:
         self.more["Middle forecast of rain, mm"] = cells(mean("quantile_50"), _millimetres)
         self.more["Normal rain, mm"] = cells(mean("normal"), _millimetres)
         self.more["Rain still needed to avoid drought, mm"] = cells(mean("needed"), _millimetres)
+        self.more["Chance of getting it"] = cells(100 * mean("needed_chance"), _chance)
 
 
 def conditions_columns(results: View) -> Columns:

@@ -28,6 +28,8 @@
 
   function chart(parent, title, years, zone, colour, marks) {
     const values = own(years, zone);
+    const top = marks && [...values, ...marks].every((value) => value <= 50 || value === BLANK) ? 50 : 100;
+    title = title.replace("100%", `${top}%`);
     add(parent, "p", { class: "note" }, values.length ? title : "To keep this page small, these years are only in the CSV files.");
     if (!values.length) return false;
     const bars = add(parent, "div", { class: "years", role: "img", "aria-label": title });
@@ -35,8 +37,8 @@
       const slot = add(bars, "span");
       if (value === BLANK) return;
       slot.title = `${years.first + year}: ${value}%`;
-      add(slot, "i", { style: `height:${marks ? Math.max(value, 3) : value}%;background:${colour(year)}` });
-      if (marks && marks[year] !== BLANK) add(slot, "b", { style: `bottom:${marks[year]}%` });
+      add(slot, "i", { style: `height:${Math.max((100 * value) / top, marks ? 3 : 0)}%;background:${colour(year)}` });
+      if (marks && marks[year] !== BLANK) add(slot, "b", { style: `bottom:${(100 * marks[year]) / top}%` });
     });
     const ends = add(parent, "p", { class: "note ends" });
     for (const share of [0, 0.5, 1]) add(ends, "span", {}, years.first + Math.round(share * (years.count - 1)));
@@ -89,6 +91,7 @@
   }
 
   const go = (zone) => (location.hash === link(zone) ? show() : (location.hash = link(zone)));
+  if (data.land) add(map, "path", { d: data.land, fill: "#efeeea", "pointer-events": "none" });
   const shapes = (data.paths ?? []).map((d, zone) => {
     const shape = add(map, "path", { d, "data-zone": zone });
     add(shape, "title", {}, label(zone));
