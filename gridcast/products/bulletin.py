@@ -4,6 +4,8 @@ import datetime
 import io
 import mimetypes
 import textwrap
+from functools import partial
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +25,7 @@ from gridcast.results import File
 
 _LOGO_PIXELS = (900, 240)
 _LARGEST_SVG_KB = 500
+_LARGEST_PAGE = 4_900_000  # bytes, to go by e-mail
 _UNTITLED = "Drought outlook"
 
 # What two pages hold.
@@ -47,7 +50,8 @@ def write_pages(results: View, folder: Path, pictures: dict[str, Picture]) -> li
     shared["title"] = run["bulletin"].get("title") or shared["title"]
     conditions = ["conditions", *(f"conditions-{name}" for name in atlas.condition_names(results))]
     limits = zip(results.categories.names[1:], results.categories.limits, strict=True)
-    bulletin = render_page(
+    page = partial(
+        render_page,
         "bulletin.html",
         folder / File.BULLETIN,
         **shared,
@@ -63,6 +67,10 @@ def write_pages(results: View, folder: Path, pictures: dict[str, Picture]) -> li
         limits=[(name, number(limit, 2).rstrip("0").rstrip(".")) for name, limit in limits],
         label=results.predictor_label,
     )
+    bulletin = page(abridged=False)
+    if (excess := bulletin.stat().st_size - _LARGEST_PAGE) > 0:
+        _shed_pictures(seasons, excess)
+        page(abridged=True)
     few = facts[:_BRIEF_OUTLOOKS]
     brief = render_page(
         "brief.html",
@@ -74,6 +82,13 @@ def write_pages(results: View, folder: Path, pictures: dict[str, Picture]) -> li
         commentary=_from_markdown(_opening(commentary)),
     )
     return [bulletin, brief]
+
+
+def _shed_pictures(seasons: list[dict[str, Any]], excess: int) -> None:
+    """Leave out the pictures that matter least, from the farthest outlook first."""
+    for part, season in product(("drivers", "record", "maps"), seasons[::-1]):
+        while season[part] and excess > 0:
+            excess -= len(season[part].pop().uri)
 
 
 def _from_markdown(text: str) -> Markup:
@@ -163,5 +178,5 @@ def _season(results: View, facts: tables.ZoneFacts, pictures: dict[str, Picture]
         "terciles": take("terciles"),
         "maps": take(*chances, "change", "history"),
         "record": take("skill", "hindcast", "expected"),
-        "drivers": [own[part] for part in sorted(own)],
+        "drivers": [own[part] for part in sorted(own, reverse=True) if part != "composites"],
     }

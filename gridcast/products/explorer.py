@@ -17,7 +17,7 @@ MISSING = -32768
 _CLASSES = 16
 _MOST_NUMBERS = 400_000  # about 1.1 MB of the page
 _MOST_CELLS = 6000
-_MOST_POINTS = 15_000  # of one outline
+_MOST_POINTS = 10_000  # of one outline
 
 
 def explorer_data(results: View) -> dict[str, Any]:

@@ -67,6 +67,7 @@ def count(value: float) -> str:
 
 
 def counts(low: float, high: float) -> str:
+    low = round(low, -4) if high >= 1e6 else low  # '20 to 11 million' would be misread
     return " to ".join(dict.fromkeys((count(low), count(high))))
 
 

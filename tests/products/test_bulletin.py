@@ -7,6 +7,7 @@ import xarray as xr
 
 from gridcast.io.text import read_result_table
 from gridcast.products import scales
+from gridcast.products.publish import publish
 
 ROWS = "rows => rows.map(row => [...row.cells].map((c, n) => (n ? c : c.firstChild).textContent))"
 
@@ -144,3 +145,14 @@ def test_it_says_what_it_is_in_plain_words(page):
     assert "_" not in page.inner_text("main") and "RPSS" not in page.inner_text("#summary")
     page.emulate_media(media="print")
     assert page.locator("#zones-1").is_visible() and not page.locator("#explore").is_visible()
+
+
+def test_a_page_that_would_be_too_large_keeps_its_main_pictures(
+    demo_results, tmp_path, monkeypatch
+):
+    limit = (demo_results / "bulletin.html").stat().st_size - 300_000
+    monkeypatch.setattr("gridcast.products.bulletin._LARGEST_PAGE", limit)
+    publish(demo_results, tmp_path)
+    text = (tmp_path / "bulletin.html").read_text(encoding="utf-8")
+    assert len(text) < limit + 200 and "some pictures are only in the folder" in text
+    assert ": chance of moderate drought" in text and ": rain" in text

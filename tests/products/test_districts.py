@@ -129,3 +129,11 @@ def test_a_rolling_forecast_is_reviewed_against_its_own_months(nation, tmp_path)
     assert row["observed"] == pytest.approx(100 * dry[0, 0].item())
     whole = coming(tmp_path, "review/review.csv", "zone == 'all'")["observed"].item()
     assert 0 < whole == pytest.approx(100 * dry.mean().item(), abs=1)
+
+
+def test_one_district_prints_alone(nation, visit):
+    page = visit(nation / "bulletin.html", fragment=LINK)
+    page.evaluate("() => { window.print = () => {}; }")
+    page.get_by_role("button", name="Print it").click()
+    page.emulate_media(media="print")
+    assert page.locator("#zone").is_visible() and not page.locator("#zones-1").is_visible()

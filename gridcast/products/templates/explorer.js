@@ -25,8 +25,6 @@
   }[data.kind]();
 
   svg.setAttribute("viewBox", `0 0 1000 ${data.height ?? 52 * data.cells}`);
-  const hatch = add(svg, "pattern", { id: "hatch", width: 14, height: 14, patternUnits: "userSpaceOnUse", patternTransform: "rotate(45)" });
-  add(hatch, "path", { d: "M7 0V14", stroke: "#596169", "stroke-opacity": 0.7, "stroke-width": 1.8 });
   const line = (d, stroke, width) => add(svg, "path", { d, stroke, "stroke-width": width, class: "line" });
   if (data.kind === "list") {
     data.names.forEach((name, cell) => {
@@ -45,10 +43,10 @@
     layer.setAttribute("clip-path", "url(#inside)");
   }
   const shapes = paths.map((d, cell) => add(layer, "path", { d, "data-cell": cell }));
-  const hatched = add(layer, "path", { fill: "url(#hatch)", class: "over" });
+  const hatched = add(layer, "path", { fill: hatching(svg), class: "over" });
   if (data.kind !== "list") {
     if (data.borders && !data.outline) line(data.land, "#5b6670", 0.6);
-    if (data.kind === "grid") line([...document.querySelectorAll("#zone-map path")].map((zone) => zone.getAttribute("d")).join(""), "#3c444c", 0.6);
+    if (data.kind === "grid") line([...document.querySelectorAll("#zone-map [data-zone]")].map((zone) => zone.getAttribute("d")).join(""), "#3c444c", 0.6);
     line(data.outline, "#1f2933", 1.2);
   }
   const cursor = line("", "#0b4f8a", 3);

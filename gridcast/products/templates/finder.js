@@ -45,13 +45,16 @@
     return true;
   }
 
+  function skilful(outlook, zone) {
+    const verdict = outlook.main.find(([heading]) => heading === "Skill shown");
+    return verdict ? coded(verdict.slice(1), zone) === "yes" : outlook.skilful;
+  }
+
   function season(outlook, zone) {
     add(view, "h4", { dir: "auto" }, `${outlook.name}: ${outlook.timing}`);
     const lean = data.leans[outlook.lean[zone]];
-    const verdict = outlook.main.find(([heading]) => heading === "Skill shown");
-    const skilful = verdict ? coded(verdict.slice(1), zone) === "yes" : outlook.skilful;
     const said = !lean ? "No forecast could be made." : `Drought: ${lean}${lean.includes("normal") ? "" : " than normal"}.`;
-    add(add(view, "p"), "strong", {}, said + (lean && !skilful ? " No skill is shown here, so give this little weight." : ""));
+    add(add(view, "p"), "strong", {}, said + (lean && !skilful(outlook, zone) ? " No skill is shown here, so give this little weight." : ""));
     const columns = add(view, "div", { class: "columns" });
     facts(add(columns, "div"), [...outlook.main, ...outlook.more], zone);
     const charts = add(columns, "div"), { history, trigger } = outlook;
@@ -83,7 +86,7 @@
       facts(add(add(view, "div", { class: "columns" }), "div"), data.conditions, zone);
     }
     shapes.forEach((shape, number) => shape.classList.toggle("chosen", number === zone));
-    if (map) map.append(shapes[zone]); // on top, so that its whole outline shows
+    if (map) hatched.before(shapes[zone]); // on top, so that its whole outline shows
     view.hidden = byId("zone-note").hidden = false;
     if (asked < 0) return;
     view.focus({ preventScroll: true });
@@ -98,14 +101,18 @@
     shape.addEventListener("click", () => go(zone));
     return shape;
   });
+  const hatched = map && add(map, "g", { fill: hatching(map), stroke: "none", "pointer-events": "none" });
   function paint() {
-    const { lean } = data.outlooks[byId("find-season").selectedIndex];
-    shapes.forEach((shape, zone) => shape.setAttribute("fill", data.colours.at(lean[zone])));
+    if (!map) return;
+    const outlook = data.outlooks[byId("find-season").selectedIndex];
+    shapes.forEach((shape, zone) => shape.setAttribute("fill", data.colours.at(outlook.lean[zone])));
+    hatched.replaceChildren();
+    add(hatched, "path", { d: data.paths.filter((_, zone) => !skilful(outlook, zone)).join("") });
   }
   for (const { name } of data.outlooks) add(byId("find-season"), "option", {}, name);
   byId("find-season").addEventListener("change", paint);
   if (map) {
-    byId("zone-key").append("Drought: ");
+    byId("zone-key").append("Hatched: no skill shown. Drought: ");
     legend(byId("zone-key"), data.leans.map((name, step) => [name !== data.leans[step - 1] ? name : data.leans[step + 1] ? "more still" : "most", data.colours[step]]));
   }
 

@@ -9,6 +9,13 @@ function add(parent, tag, attributes = {}, text = "") {
   return parent.appendChild(element);
 }
 
+function hatching(svg) {
+  const id = `${svg.id}-hatch`;
+  const pattern = add(svg, "pattern", { id, width: 14, height: 14, patternUnits: "userSpaceOnUse", patternTransform: "rotate(45)" });
+  add(pattern, "path", { d: "M7 0V14", stroke: "#596169", "stroke-opacity": 0.7, "stroke-width": 1.8 });
+  return `url(#${id})`;
+}
+
 // A saved page outlives its seasons.
 for (const notice of document.querySelectorAll("[data-ends]")) {
   if (notice.dataset.ends < new Date().toISOString().slice(0, 7)) notice.hidden = false;
