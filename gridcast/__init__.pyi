@@ -32,6 +32,7 @@ from .io.cpt_writer import write_cpt as write_cpt
 from .io.open import open_data as open_data
 from .io.open import open_static as open_static
 from .models.protocol import Model as Model
+from .products.chosen import selected_predictors as selected_predictors
 from .products.maps import plot_map as plot_map
 from .products.plots import plot_area as plot_area
 from .products.plots import plot_hindcast_area as plot_hindcast_area
@@ -46,6 +47,7 @@ from .products.series_report import plot_scatter as plot_scatter
 from .products.series_report import plot_series as plot_series
 from .products.series_report import plot_taylor as plot_taylor
 from .products.series_report import plot_violin as plot_violin
+from .products.side_by_side import plot_side_by_side as plot_side_by_side
 from .results import Outcome as Outcome
 from .seasons import Season as Season
 from .selection.gamma_test import gamma_test as gamma_test

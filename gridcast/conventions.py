@@ -107,7 +107,11 @@ def variable_name(text: str) -> str:
 @explained
 @dataclass(frozen=True)
 class Categories:
-    """Ordered drought categories. A value at or below `limits[i]` is `names[i + 1]` or worse."""
+    """Ordered drought categories. A value at or below `limits[i]` is `names[i + 1]` or worse.
+
+    Example:
+        >>> gridcast.Categories.from_limits({"dry": -0.8, "very dry": -1.3})
+    """
 
     names: tuple[str, ...] = ("none", "moderate", "severe", "extreme")
     limits: tuple[float, ...] = (-1.0, -1.5, -2.0)

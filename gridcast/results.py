@@ -210,7 +210,12 @@ def _unjudged(row: pd.Series) -> str:
 
 
 class Outcome(Results):
-    """The results in a folder. Printing it gives the run's summary."""
+    """The results in a folder. Printing it gives the run's summary.
+
+    Example:
+        >>> outcome = gridcast.Outcome("out")
+        >>> outcome.forecast("rabi"), outcome.area, outcome.skill, outcome.open("index")
+    """
 
     def _heading(self) -> list[str]:
         facts = self.facts

@@ -15,7 +15,11 @@ LONGEST_WINDOW = 24
 @explained
 @dataclass(frozen=True)
 class Season:
-    """A named run of calendar months. It belongs to the year in which it ends."""
+    """A named run of calendar months. It belongs to the year in which it ends.
+
+    Example:
+        >>> gridcast.Season.between("monsoon", "jun", "sep")
+    """
 
     name: str
     first: int

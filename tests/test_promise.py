@@ -12,6 +12,7 @@ import pytest
 import xarray as xr
 from matplotlib import pyplot
 from matplotlib.axes import Axes
+from matplotlib.figure import Figure
 
 import gridcast
 from gridcast import GridcastError
@@ -132,6 +133,13 @@ class Cases:
             "skill_table": lambda: {"skill": skill()["results"]},
             "deterministic_scores": lambda: {"forecast": YEARLY**1.1, "observed": YEARLY},
             "affected_area": lambda: {"index_or_probability": gridcast.spi(RAIN)[-3:]},
+            "plot_side_by_side": lambda: {
+                "results": gridcast.hindcast(
+                    RAIN[:, :, :2], seasons="rabi", leads=6, scheme="split", **QUICK
+                ),
+                "models": "blend",
+            },
+            "selected_predictors": lambda: {"fitted": self.demo, "season": "rabi"},
             "plot_map": lambda: {"data": RAIN[0]},
             "plot_trigger": lambda: {"results": gridcast.Outcome(self.demo)},
             "plot_area plot_hindcast_area": lambda: {"results": gridcast.Outcome(self.demo).area},
@@ -185,7 +193,7 @@ def assert_same(one, other):
         xr.testing.assert_allclose(one.compute(), other, atol=1e-5, check_dim_order=False)
     elif isinstance(one, pd.DataFrame):
         pd.testing.assert_frame_equal(one, other, atol=1e-5)
-    elif isinstance(one, Axes):
+    elif isinstance(one, Axes | Figure):
         one.figure.canvas.draw(), other.figure.canvas.draw()
         np.testing.assert_array_equal(*(ax.figure.canvas.buffer_rgba() for ax in (one, other)))
     elif hasattr(one, "scores"):

@@ -69,6 +69,9 @@ def write_demo(
 
     The record runs from 1961 to October 2025 at 0.5 degrees; `small` makes it 1986 onward at
     2 degrees, with four folds. One seed and length give the same weather at every resolution.
+
+    Example:
+        >>> study = gridcast.write_demo("practice", small=True)
     """
     if resolution is None:
         resolution = 2.0 if small else 0.5

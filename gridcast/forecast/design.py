@@ -10,6 +10,7 @@ from gridcast.conventions import FEWEST_YEARS, Array, month_label
 from gridcast.errors import GridcastError
 from gridcast.folds import Fold, Scheme
 from gridcast.forecast.cases import RECENT_WINDOWS, Cases
+from gridcast.forecast.layout import layout_of
 from gridcast.forecast.predictors import Predictor, candidate_table
 from gridcast.models.candidates import Block, Candidates
 from gridcast.seasons import Season, SeasonLead
@@ -46,6 +47,7 @@ class Design:
     sample: Cases
     weight: Array
     """The area of each sample cell."""
+    layout: str | None = None
 
     @classmethod
     def of(
@@ -62,7 +64,8 @@ class Design:
             block = Block(f"{RECENT} {number}", "regional", 1)
             table = table.extended(block, latest, sample.lat, sample.lon)
         reaches = [p.delay + max(p.windows) for p in predictors.values() if not p.is_dynamical]
-        return cls(*run, calibration, max(*RECENT_WINDOWS, *reaches), table, sample, weight)
+        reach = max(*RECENT_WINDOWS, *reaches)
+        return cls(*run, calibration, reach, table, sample, weight, layout_of(table, predictors))
 
     @property
     def observed(self) -> Array:

@@ -299,6 +299,10 @@ class Forecaster:
         forecaster._fit, forecaster._header = fit, header
         return forecaster
 
+    def stored(self) -> tuple[Fit, xr.Dataset]:
+        """The fit, and the cells' coordinates with the data's labels. For gridcast's own use."""
+        return self._fitted(), self._header
+
     def _fitted(self) -> Fit:
         if self._fit is None:
             raise GridcastError("This Forecaster has not been fitted. Call fit or load first.")

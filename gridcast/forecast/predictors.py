@@ -37,6 +37,9 @@ class Predictor:
     A dynamical run's age is 0 if it starts as the issue month ends, and `delay` is the least age
     allowed. Each entry of a `model` axis gives candidates of its own, so that every fold learns
     each model's climate from the training years that it has.
+
+    Example:
+        >>> gridcast.Predictor(nino34, delay=1, windows=(3,))
     """
 
     values: xr.DataArray

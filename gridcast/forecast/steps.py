@@ -157,7 +157,7 @@ def fit_final(job: Job, design: Held[Design], issue: int) -> Held[Pooled]:
 
     def make() -> Pooled:
         shared = fit_shared(whole, fold, job.target, job.settings)
-        return Pooled(shared, whole.sample.cell, whole.table.lat, whole.table.lon)
+        return Pooled(shared, whole.sample.cell, whole.table.lat, whole.table.lon, whole.layout)
 
     return job.store.keep(Pooled, make, design, fold, job.target, job.settings)
 

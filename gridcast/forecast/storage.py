@@ -41,6 +41,8 @@ class Pooled:
     lat: Array
     lon: Array
     """Where each candidate lies."""
+    layout: str | None = None
+    """What each is, by `layout_of`. Release 0.1.0 kept none."""
 
 
 @dataclass(frozen=True)

@@ -38,6 +38,10 @@ def affected_area(
     The result has `percent` (exactly that category) and `or_worse`. Both are shares of
     `judged_km2`, the part of the zone whose cells have a value. `unjudged_percent` is the share of
     the zone's cells, by area, that have none; without a boundary that includes any sea on the grid.
+
+    Example:
+        >>> area = gridcast.affected_area(gridcast.spi(rain), "pakistan")
+        >>> area["or_worse"].sel(zone="Sindh", category="moderate")
     """
     data = index_or_probability
     boundary, zones = read_region(boundary, zones, name_field)

@@ -42,6 +42,9 @@ def box_mean(data: xr.DataArray, box: Box | None = None) -> xr.DataArray:
 
     A month that lacks over a twentieth of the usual area is missing: the mean of the rest would
     pass for an anomaly.
+
+    Example:
+        >>> gridcast.box_mean(sst, (190, 240, -5, 5))  # Niño 3.4
     """
     data = cut_box(data, box)
     if "place" in data.dims:

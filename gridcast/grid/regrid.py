@@ -33,6 +33,9 @@ def regrid(
     Otherwise values are interpolated bilinearly, or averaged where `like` is more than twice as
     coarse. Missing cells are left out of the mean, so coasts keep their values; a cell with
     nothing under it is missing, never zero.
+
+    Example:
+        >>> gridcast.regrid(sst, like=rain)
     """
     if "lat" not in data.dims or "lon" not in data.dims:
         return _match_places(data, like)

@@ -287,6 +287,10 @@ def pet(
       and Allen 2002) also uses precipitation, and is never the default.
     - "thornthwaite" (1948), given the mean temperature. Its heat index is fitted on the
       `calibration` years (by default all), unless a saved `heat_index` is passed.
+
+    Example:
+        >>> gridcast.pet(temperature, calibration=(1991, 2020))
+        >>> gridcast.pet(tmin=temperature - 6, tmax=temperature + 6, method="hargreaves")
     """
     inputs = gather(
         {

@@ -61,6 +61,9 @@ def drought_events(
     lowest value, with its `peak_time` and `category`; and `complete`, which is False where a gap or
     an end of the record may hide more of the event. A table cannot be lazy, so dask input is
     computed, a chunk at a time.
+
+    Example:
+        >>> gridcast.drought_events(gridcast.spi(rain), shortest=3).nlargest(5, "severity")
     """
     if not isinstance(index, xr.DataArray):
         raise GridcastError("drought_events takes one index as a DataArray. Pick one variable.")

@@ -26,6 +26,20 @@ def _index(
 ) -> xr.DataArray:
     if absent := [what for what, data in given.items() if data is None]:
         raise GridcastError(f"{name.upper()} needs {' and '.join(absent)}. Pass a DataArray.")
+    values = _standardised(name, given, scale, calibration, distribution, parameters)
+    if any(data.attrs.get("synthetic") == "yes" for data in given.values()):
+        values.attrs["synthetic"] = "yes"
+    return values
+
+
+def _standardised(
+    name: str,
+    given: dict[str, xr.DataArray],
+    scale: int,
+    calibration: Years | None,
+    distribution: str | None,
+    parameters: xr.Dataset | None,
+) -> xr.DataArray:
     inputs, index = gather(given), index_named(name)
     if parameters is not None:
         check_parameters(parameters, name, scale)
@@ -63,6 +77,9 @@ def spi(
     default all) with Thom's gamma, or with another `distribution`, such as "pearson3", "empirical"
     or "bic". Rainless windows score the middle of their share. With `parameters` from `fit_index`,
     nothing is fitted.
+
+    Example:
+        >>> gridcast.spi(rain, scale=3, calibration=(1991, 2020))
     """
     given = {"precipitation": precipitation}
     return _index("spi", given, scale, calibration, distribution, parameters)
@@ -82,6 +99,10 @@ def spei(
     As `spi`, for precipitation less PET, with the log-logistic distribution fitted by unbiased
     probability-weighted moments. PET is matched to the rain by year and month. Thornthwaite's PET
     is refused if it was fitted on years after `calibration`, which would move earlier values.
+
+    Example:
+        >>> demand = gridcast.pet(temperature, calibration=(1991, 2020))
+        >>> gridcast.spei(rain, demand, scale=6, calibration=(1991, 2020))
     """
     given = {"precipitation": precipitation, "pet": pet}
     values = _index("spei", given, scale, calibration, distribution, parameters)
@@ -111,6 +132,9 @@ def spti(
 
     As `spi`, for sums of De Martonne's monthly ratio P / (10 + T), under each cell's distribution
     of lowest BIC. A window that holds a month at -10 degC or below is blank. Negative is dry.
+
+    Example:
+        >>> gridcast.spti(rain, temperature, scale=6)
     """
     given = {"precipitation": precipitation, "temperature": temperature}
     return _index("spti", given, scale, calibration, distribution, parameters)
@@ -128,6 +152,9 @@ def edi(
     Effective precipitation weights the rain m - 1 months back by 1/m + ... + 1/scale. The index is
     its distance from the calendar month's mean, in that month's standard deviations.
     `effective_precipitation` gives the steps in between, DEP and PRN.
+
+    Example:
+        >>> gridcast.edi(rain, calibration=(1991, 2020))
     """
     return _index("edi", {"precipitation": precipitation}, scale, calibration, None, parameters)
 
@@ -184,6 +211,9 @@ def departure(
 
     The normal is the calendar month's mean over the calibration years. Where it is zero, the
     departure is blank.
+
+    Example:
+        >>> gridcast.departure(rain, scale=3).isel(time=-1)
     """
     scale = checked_scale(scale)
     total, normal, years = _totals_and_normals(precipitation, np.ones(scale), calibration)

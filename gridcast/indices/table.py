@@ -74,6 +74,11 @@ def fit_index(
     From a Dataset, the parameters also keep Thornthwaite's heat index and every flag.
 
     `family` reports the distribution that was chosen, and `flag` why a fit is blank or doubtful.
+
+    Example:
+        >>> parameters = gridcast.fit_index(rain, "spi", scale=6, calibration=(1991, 2020))
+        >>> gridcast.save_parameters(parameters, "spi6.nc")
+        >>> gridcast.apply_index(rain, gridcast.load_parameters("spi6.nc"))
     """
     index, inputs, heat_index = index_named(name), None, None
     if isinstance(data, xr.Dataset):

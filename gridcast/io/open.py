@@ -38,7 +38,7 @@ _AXIS_ATTRS = {
     "lat": {"units": "degrees_north", "standard_name": "latitude"},
     "lon": {"units": "degrees_east", "standard_name": "longitude"},
 }
-_KEPT_ATTRS = ("long_name", "units", "season_months", "cell_methods")
+_KEPT_ATTRS = ("synthetic", "long_name", "units", "season_months", "cell_methods")
 
 Level = float | Sequence[float] | None
 
@@ -90,6 +90,10 @@ def open_data(
         Seasonal values have one stamp a year, at the season's last month, and
         `attrs["season_months"]`. Dynamical forecasts are (issue, lead, [member,] <space>), where
         `lead` counts months from the start month to the last month covered.
+
+    Example:
+        >>> rain = gridcast.open_data("observations.nc", "pr", "precipitation")
+        >>> gridcast.open_data("sst.nc", box=(190, 240, -10, 10))
     """
     files = find_files(path)
     source = f"{files[0]} and {len(files) - 1} more" if len(files) > 1 else str(files[0])

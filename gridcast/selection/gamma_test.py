@@ -53,6 +53,9 @@ def gamma_test(
     """Test the inputs x (sample, input) against the target y (sample).
 
     With `standardise`, each input is first scaled to variance 1, so that units do not matter.
+
+    Example:
+        >>> gridcast.gamma_test(nino34[:-1].values, nino34[1:].values).v_ratio
     """
     inputs, target = _samples(x, y, neighbours)
     rows = _rows(inputs, target, standardise)

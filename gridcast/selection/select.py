@@ -108,6 +108,10 @@ def select(
     Returns:
         `selected` and `rank` (predictor, <space>), lazy if an input is. Ranks run from 1, the
         best, without ties, and the selected predictors come first.
+
+    Example:
+        >>> air = temperature.groupby("time.year").mean().stack(predictor=["lat", "lon"])
+        >>> gridcast.select(air, gridcast.box_mean(rain).groupby("time.year").mean(), keep=3)
     """
     check_selection(method, keep, c)
     candidates, target = _aligned(candidates, target)

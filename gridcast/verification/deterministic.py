@@ -77,6 +77,9 @@ def deterministic_scores(forecast: ArrayLike, observed: ArrayLike, dim: str | No
     - `willmott` is the index of agreement, 1 - SSE / sum((|f - mean o| + |o - mean o|)^2).
     - `mare` is the mean of |error / observed| and `mape` the same in percent. Both leave out
       observations near zero, whose share is `near_zero`.
+
+    Example:
+        >>> gridcast.deterministic_scores([1.0, 2.5, 2.0], [1.2, 2.0, 2.4])["nse"]
     """
     if not (isinstance(forecast, xr.DataArray) and isinstance(observed, xr.DataArray)):
         if dim or any(

@@ -91,6 +91,10 @@ def verify(
     likeliest is nearly always "none". So a forecast names the worst category whose chance, of that
     or worse, reaches `warn_at`: by default where the odds of drought are twice the usual, which is
     27% for the standard categories. Pass "likeliest" for the likeliest category.
+
+    Example:
+        >>> skill = gridcast.verify(outcome.open("hindcast"))
+        >>> gridcast.skill_table(skill)[["model", "season", "lead", "rpss", "skill_shown"]]
     """
     if rain or "tercile" in hindcast.get("probability", hindcast).dims:
         hindcast = _of_terciles(hindcast)
