@@ -109,7 +109,7 @@ def _layers(shown: xr.Dataset, models: list[str], number: int) -> list[maps.Laye
 
 
 def _share(layer: maps.Layer, weight: xr.DataArray) -> str:
-    mean = layer.values.weighted(weight.fillna(0) * layer.judged).mean()
+    mean = layer.values.weighted(weight).mean()
     return f"{scales.number(100 * float(mean))}%"
 
 
@@ -128,6 +128,7 @@ def _drawn(
 
     droughts = list(Categories.from_attrs(shown.attrs).names[1:])
     rows = [_layers(shown, models, number) for number in range(len(droughts))]
+    weight = (shown["weight"] * shown["scored"]).fillna(0)
     ground = Ground(shown["observed"], *shapes)
     is_list, whole = ground.kind == "list", "area" if ground.kind == "grid" else "places"
     height = maps.list_height(ground) if is_list else _PANEL * ground.aspect
@@ -160,7 +161,7 @@ def _drawn(
     for name, layers in zip(droughts, rows, strict=True):
         label = category_label(name, droughts) + " drought" + " or worse" * (name != droughts[-1])
         down = write(label, down + 0.06, style.TEXT_SIZE + 0.5, style.INK, "bold")
-        seen, *expected = (_share(layer, shown["weight"]) for layer in layers)
+        seen, *expected = (_share(layer, weight) for layer in layers)
         if ground.like.size > 1:
             shares = [f"{seen} of the {whole}", *(f"{one} expected" for one in expected)]
             down = across(shares, down + _LINE, color=style.MUTED)
@@ -191,7 +192,7 @@ def _drawn(
         layer.paint(figure.add_axes(box), ground, labels=False)
     for key, panel in keys:
         key.paint(figure.axes[panel], drop, (_PANEL - key.width) / 2)
-    for row in np.reshape(figure.axes, (len(rows), -1))[:, 1:] if is_list else ():
+    for row in np.array(figure.axes, object).reshape(len(rows), -1)[:, 1:] if is_list else ():
         widest = max(ax.get_xlim() for ax in row)  # so that the models' bars can be compared
         for ax in row:
             ax.set_xlim(widest)

@@ -18,7 +18,9 @@ def screened(
     observations: xr.Dataset, screen: Screen, is_index: bool
 ) -> tuple[xr.Dataset, Problems, list[tuple[str, str]]]:
     """The observations without their faults, the stations refused, and notes on others."""
-    clean, refused, notes = {}, {}, []
+    clean: dict[str, xr.DataArray] = {}
+    refused: Problems = {}
+    notes: list[tuple[str, str]] = []
     for name in map(str, observations):
         values, quantity = observations[name], "index" if is_index else quantity_of(name)
         if QUANTITIES.get(name) and "time" in values.dims:
