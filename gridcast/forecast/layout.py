@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+import xarray as xr
 
 from gridcast.conventions import Array
 from gridcast.forecast.cases import RECENT_WINDOWS
@@ -14,6 +15,11 @@ from gridcast.models.candidates import Block, Candidates
 from gridcast.models.features import pool_owners
 
 _LAYERS = ("model", "level", "place")
+
+
+def _labels(axis: xr.DataArray) -> list[str]:
+    values, units = np.atleast_1d(axis).tolist(), axis.attrs.get("units", "")
+    return [f"{f'{one:g}' if isinstance(one, float) else one} {units}".strip() for one in values]
 
 
 def layout_of(table: Candidates, predictors: Mapping[str, Predictor]) -> str:
@@ -26,7 +32,7 @@ def layout_of(table: Candidates, predictors: Mapping[str, Predictor]) -> str:
         points = one.points
         axes = [dim for dim in points.dims if dim not in ("lat", "lon")]
         axes += [name for name in _LAYERS if name in points.coords and not points[name].ndim]
-        labels = itertools.product(*(np.atleast_1d(points[axis]).tolist() for axis in axes))
+        labels = itertools.product(*(_labels(points[axis]) for axis in axes))
         layers = [dict(zip(map(str, axes), values, strict=True)) for values in labels]
         if kind in ("pattern", "overhead"):  # each spans the layers, except a model's own point
             varied = [dim for dim in points.dims if (kind, dim) != ("overhead", "model")]
@@ -38,6 +44,7 @@ def layout_of(table: Candidates, predictors: Mapping[str, Predictor]) -> str:
             "predictor": block.name,
             "long_name": str(points.attrs.get("long_name", "")),
             "window": int(block.window),
+            "yearly": "season_months" in one.values.attrs,
             "delay": int(one.delay),
             "layers": layers,
         }
@@ -55,7 +62,7 @@ def layout_of(table: Candidates, predictors: Mapping[str, Predictor]) -> str:
         for block in table.blocks
         if block.kind == "dynamical" and len(np.unique(table.lat[block.rows])) > 1
     ]
-    return json.dumps(runs, default=str)
+    return json.dumps(runs)
 
 
 def rows_of(layout: str, rows: Array) -> list[dict[str, Any]]:

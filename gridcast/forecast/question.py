@@ -154,7 +154,9 @@ def as_observations(
             f"{type(observations).__name__}. Read the file with gridcast.open_data."
         )
     if READY_MADE.name in observations.data_vars:
-        return screened(observations[[READY_MADE.name]], screen)
+        marks = observations.attrs | observations[READY_MADE.name].attrs
+        index_alone = screened(observations[[READY_MADE.name]], screen)
+        return index_alone.assign_attrs(synthetic=marks.get("synthetic", "no"))
     if needed[0] not in observations:
         raise GridcastError(
             f"The observations hold {list(observations.data_vars)}. Rename them to "

@@ -105,12 +105,12 @@ def _in_words(entry: dict[str, Any], row: int, fit: Fit) -> dict[str, Any]:
         float(axis[row]) if row < len(axis) else np.nan for axis in (fit.pooled.lat, fit.pooled.lon)
     )
     lon = 180 - (180 - lon) % 360
-    level = f"{layer.pop('level'):g} hPa" if "level" in layer else ""
+    level = layer.pop("level", "")
     # An index that was computed from a field still bears the field's long name.
     label = entry.get("long_name") if kind != "series" else ""
     label = label or _USUAL_NAMES.get(name.lower(), name.replace("_", " "))
     window = _months(fit, entry["window"], entry.get("delay", 0))
-    where = str(layer.pop("place", "")) or _point(lat, lon)
+    where = layer.pop("place", "") or _point(lat, lon)
     if kind == "regional":
         label, where = "recent conditions", "the region's leading patterns"
     elif kind == "recent" and not fit.settings.raw:
@@ -124,9 +124,11 @@ def _in_words(entry: dict[str, Any], row: int, fit: Fit) -> dict[str, Any]:
         where = "over this cell"
     if not entry["window"]:
         window = "forecast of the season's unobserved months"
+    elif entry.get("yearly"):
+        window = "its latest season"
     if kind == "overhead" and not fit.settings.raw:
         label, name, layer = "dynamical forecasts, combined", "", {}
-    label = ", ".join([label[:1].upper() + label[1:], *map(str, layer.values())])
+    label = ", ".join([label[:1].upper() + label[1:], *layer.values()])
     words = dict(zip(_WORDS, (label, window, level, where), strict=True))
     return words | {"name": name, "at_lat": lat, "at_lon": lon}
 

@@ -130,7 +130,8 @@ def _drawn(
     rows = [_layers(shown, models, number) for number in range(len(droughts))]
     weight = (shown["weight"] * shown["scored"]).fillna(0)
     ground = Ground(shown["observed"], *shapes)
-    is_list, whole = ground.kind == "list", "area" if ground.kind == "grid" else "places"
+    is_list = ground.kind == "list"
+    whole = "area" if ground.kind == "grid" or "area" in shown.coords else "places"
     height = maps.list_height(ground) if is_list else _PANEL * ground.aspect
     names = maps.place_labels(ground.names) if is_list else [""]
     indent = max(style.text_width(name, style.SMALL_SIZE) for name in names) + 0.08 * is_list

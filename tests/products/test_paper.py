@@ -48,13 +48,14 @@ def test_each_panel_maps_its_own_model_category_and_year(demo_results, monkeypat
     assert f"RPSS {rpss['knn']:.2f}" in said and f"ESP scores {rpss['esp']:.2f}" in said
 
 
-@pytest.mark.parametrize("cells", ["grid", "places", "series"])
+@pytest.mark.parametrize("cells", ["grid", "places", "series", "index"])
 def test_a_raw_hindcast_of_the_demo_says_both(demo_results, cells):
     rain = gridcast.open_data(demo_results / "synthetic-inputs/observations.nc", "pr").load()
     rain = {
         "grid": rain[:, 2:4, 3:5],
         "places": rain[:, 3, 3:5].drop_vars("lat").rename(lon="place"),
         "series": rain[:, 3, 3].reset_coords(drop=True),
+        "index": gridcast.spi(rain[:, 2:4, 3:5]).to_dataset(name="index"),
     }[cells]
     past = gridcast.hindcast(rain, seasons="rabi", leads=6, scheme="split", raw=True, models="svm")
     figure = gridcast.plot_side_by_side(past, models=["svm", "blend"])
@@ -82,6 +83,7 @@ def rabi_rain():
 @pytest.mark.parametrize("raw", [False, True])
 def test_the_table_names_the_month_level_and_point_of_a_planted_signal(raw, tmp_path):
     field = noise(level=[500, 850], lat=[-10.0, 0, 10], lon=[180.0, 200, 220, 240])
+    field["level"].attrs["units"] = "hPa"
     known = rabi_rain().where(RAIN["time.month"] == 10, 0).shift(time=-1, fill_value=0)
     point = {"level": 850, "lat": -10, "lon": 220}
     field.loc[point] = field.loc[point].where(RAIN["time.month"] != 9, known)
