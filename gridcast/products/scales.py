@@ -35,6 +35,7 @@ _ROUND_PERCENTS = np.array(
 )
 _NEAR_ZERO = ("dry", "normal", "wet", "wet", "wet")
 _LEANS = (0.4, 0.5, 0.6, 0.7)
+_LEAST_LEAN = np.log(1.2)  # of the odds, that rounded edges may call a departure from normal
 _RAREST = 1e-3
 _ODDS_RATIOS = np.array([0.3, 0.72, 1.35, 2.3, 5, 12])
 
@@ -159,7 +160,8 @@ def probability_scale(normal: float, label: str = "Chance") -> Scale:
     wanted = logit(normal) + np.log(_ODDS_RATIOS)
     nearest = np.abs(logit(_ROUND_PERCENTS / 100) - wanted[:, None]).argmin(axis=1)
     edges = _ROUND_PERCENTS[nearest] / 100
-    if (np.diff(edges) <= 0).any() or not edges[1] < normal < edges[2]:
+    room = np.diff(logit([edges[1], normal, edges[2]]))
+    if (np.diff(edges) <= 0).any() or room.min() < _LEAST_LEAN:
         edges = 1 / (1 + np.exp(-wanted))
     return Scale(
         f"{label} (normal: {chance(normal)})",

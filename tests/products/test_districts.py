@@ -11,6 +11,7 @@ from gridcast.conventions import month_label, this_month
 from gridcast.io.text import read_result_table
 from gridcast.products.review import review
 from tests.products.test_bulletin import numbers, table
+from tests.series.stations import station
 
 # The smallest text on the page, in CSS pixels. A picture's is 8 pt in 3.4 inches, or 7 in 5.4.
 SMALLEST = """() => {
@@ -36,9 +37,14 @@ def number_of_coming(page):
     )
 
 
-@pytest.mark.parametrize("name", ["bulletin.html", "brief.html"])
-def test_text_is_legible_on_a_phone_and_on_paper(nation, visit, name):
-    page = visit(nation / name, fragment=LINK)
+@pytest.mark.parametrize("name", ["bulletin", "brief", "review", "series"])
+def test_text_is_legible_on_a_phone_and_on_paper(nation, visit, tmp_path, name):
+    path = nation / f"{name}.html"
+    if name == "review":
+        path = review(nation, tmp_path)[-1]
+    elif name == "series":
+        path = gridcast.forecast_series(station()[0], models="regression").write(tmp_path)
+    page = visit(path, fragment=LINK)
     page.set_viewport_size({"width": 360, "height": 640})
     assert page.evaluate(SMALLEST) >= 11
     assert page.evaluate("document.documentElement.scrollWidth") == 360
@@ -46,7 +52,7 @@ def test_text_is_legible_on_a_phone_and_on_paper(nation, visit, name):
     page.set_viewport_size({"width": 688, "height": 1000})  # A4 within its margins
     assert page.evaluate(SMALLEST) * 72 / 96 >= 7
     assert page.evaluate("document.documentElement.scrollWidth") == 688
-    assert (nation / name).stat().st_size < 5e6
+    assert path.stat().st_size < 5e6
 
 
 def test_the_brief_is_two_pages_with_every_part(nation, visit):

@@ -100,6 +100,7 @@ def test_the_normal_chance_always_has_the_neutral_colour(normal):
     scale = scales.probability_scale(normal)
     assert scale.colours[scale.classes(normal)] == scales.NEUTRAL
     assert (np.diff(scale.edges) > 0).all()
+    assert scale.classes(0.99 * normal) == scale.classes(1.01 * normal)
 
 
 def test_drier_is_always_darker():
