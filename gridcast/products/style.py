@@ -80,12 +80,13 @@ def rendered(figure: Figure) -> Image.Image:
     canvas = FigureCanvasAgg(figure)
     canvas.draw()
     image = Image.frombuffer("RGBA", canvas.get_width_height(), canvas.buffer_rgba()).convert("RGB")
-    few = image.quantize(255, Image.Quantize.FASTOCTREE)
+    sample = image.resize((image.width // 3, image.height // 3), Image.Resampling.NEAREST)
+    few = sample.quantize(255, Image.Quantize.FASTOCTREE)
     palette = np.reshape(few.getpalette() or [], (-1, 3))
     palette[palette.min(axis=1) > 248] = 255  # the paper, which averaging has tinted
     few.putpalette(palette.ravel().tolist())
     del canvas.renderer  # frees the pixels now; a figure is kept by its cycles
-    return few
+    return image.quantize(palette=few, dither=Image.Dither.NONE)
 
 
 def given_or_new(ax: Axes | None, height: float = 3.4) -> Axes:

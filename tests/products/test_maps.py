@@ -12,13 +12,14 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.colors import to_hex, to_rgb
 from matplotlib.figure import Figure
 from matplotlib.text import Text
+from PIL import Image
 
 from gridcast import Categories, GridcastError
 from gridcast.grid.shapes import Boundary, default_zones, load_boundary
 from gridcast.products import explorer, scales, style
 from gridcast.products.ground import Ground
 from gridcast.products.lettering import Words
-from gridcast.products.maps import Layer, plot_map
+from gridcast.products.maps import Layer, plot_map, tercile_layer
 from gridcast.products.sheet import Press
 from gridcast.products.view import View
 
@@ -136,6 +137,16 @@ def test_a_sheet_comes_in_every_format_with_its_warnings(demo_results, tmp_path)
     drawing = (tmp_path / "map.svg").read_text(encoding="utf-8")
     assert f"<!-- {style.SYNTHETIC}. Raw," in drawing and "Natural Earth" in drawing
     assert not pyplot.get_fignums()
+
+
+def test_a_saved_map_keeps_every_colour_of_its_key(demo_results, tmp_path):
+    with View(demo_results) as results:
+        layer = tercile_layer(results.outlooks[0].fields)
+        Press(results, tmp_path).map("map", layer, "Title", "Subtitle")
+    with Image.open(tmp_path / "map.png") as image:
+        saved = np.array([colour for n, colour in image.convert("RGB").getcolors() if n > 1000])
+    for colour in layer.scale.colours:
+        assert np.abs(saved - 255 * np.array(to_rgb(colour))).max(axis=1).min() <= 4
 
 
 def test_the_page_holds_a_bounded_even_sample_of_a_large_grid():
