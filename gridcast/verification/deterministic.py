@@ -7,7 +7,7 @@ import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
 
-from gridcast.conventions import Array, exact_shares
+from gridcast.conventions import Array
 from gridcast.errors import GridcastError, suggest
 
 NEAR_ZERO = 0.1
@@ -161,13 +161,6 @@ def _along_last_axis(forecast: ArrayLike, observed: ArrayLike) -> dict[str, Arra
 def doubled_odds(probability: float) -> float:
     """The probability whose odds are twice those given."""
     return 2 * probability / (1 + probability)
-
-
-def called_category(or_worse: Array, rule: Rule) -> Array:
-    """The category that a forecast (event, ...) names: the worst whose chance reaches `rule`."""
-    if rule == "likeliest":
-        return exact_shares(or_worse, axis=0).argmax(axis=0)
-    return (or_worse >= rule).sum(axis=0)
 
 
 def table_scores(table: Array) -> dict[str, Array]:

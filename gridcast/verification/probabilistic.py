@@ -3,66 +3,19 @@
 import numpy as np
 
 from gridcast.conventions import Array
+from gridcast.kernels.scoring import RELIABILITY_STEPS, ROC_STEPS
 from gridcast.verification.deterministic import ratio
 
-TICKS = 1_000_000
-"""Probabilities are ranked and binned in millionths, so that rounding error breaks no tie."""
-
-RELIABILITY_BINS = np.linspace(0, 1, 11)
+RELIABILITY_BINS = np.linspace(0, 1, RELIABILITY_STEPS + 1)
 """Centres of the bins of a reliability diagram."""
 
-_ROC_STEPS = 250
-ROC_CUTS = np.r_[0, ((np.arange(_ROC_STEPS + 1) + 0.5) / _ROC_STEPS) ** 2]
+ROC_CUTS = np.r_[0, ((np.arange(ROC_STEPS + 1) + 0.5) / ROC_STEPS) ** 2]
 """Probabilities at which a pooled ROC curve is drawn: closest near zero, where droughts' lie."""
 
 
 def ranked_probability_score(or_worse: Array, happened: Array) -> Array:
     """The sum of the events' Brier scores, along the first axis (Epstein 1969)."""
     return ((or_worse - happened) ** 2).sum(axis=0)
-
-
-def rebased(or_worse: Array, reference: Array, usual: Array) -> Array:
-    """The chances whose odds stand to the `usual` ones as `or_worse` stands to its `reference`.
-
-    Ranking by these gives no credit for knowing that drought is commoner in some cells, or in some
-    periods, than in others (Hamill and Juras 2006).
-    """
-    raised = usual * (1 - reference) * or_worse
-    lowered = (1 - usual) * reference * (1 - or_worse)
-    return np.where(raised + lowered > 0, ratio(raised, raised + lowered), usual)
-
-
-def ignorance(probability: Array) -> Array:
-    """Bits of surprise at outcomes that were given this probability, at most about 20."""
-    return -np.log2(np.maximum(probability, 1 / TICKS))
-
-
-def in_ticks(probability: Array) -> Array:
-    return np.clip(probability * TICKS + 0.5, 0, TICKS).astype(np.int32)
-
-
-def reliability_bin(ticks: Array) -> Array:
-    width = TICKS // (len(RELIABILITY_BINS) - 1)
-    return (ticks + width // 2) // width
-
-
-def roc_bin(ticks: Array) -> Array:
-    return (np.sqrt(ticks * (_ROC_STEPS**2 / TICKS)) + 0.5).astype(np.int32)
-
-
-def roc_area(ticks: Array, happened: Array, valid: Array) -> Array:
-    """How often an event was given a higher probability than a non-event, along the first axis.
-
-    This is Mann and Whitney's rank sum. Ties count one half: the cases are sorted once with events
-    last among equals and once with events first.
-    """
-    happened = happened & valid
-    doubled = 2 * np.where(valid, ticks, TICKS + 1)
-    events_last = np.sort((doubled + happened).T.copy()) & 1
-    events_first = 1 - (np.sort((doubled + ~happened).T.copy()) & 1)
-    rank_sum = (events_last + events_first) @ np.arange(len(ticks), dtype=float) / 2
-    events = happened.sum(axis=0)
-    return ratio(rank_sum - events * (events - 1) / 2, events * (valid.sum(axis=0) - events))
 
 
 def pooled_roc_area(others: Array, events: Array, draws: Array) -> Array:
@@ -72,7 +25,7 @@ def pooled_roc_area(others: Array, events: Array, draws: Array) -> Array:
     """
     wins = events @ (others.cumsum(axis=1) - others / 2).T
     pairs = (draws @ events.sum(axis=1)) * (draws @ others.sum(axis=1))
-    return ratio(((draws @ wins) * draws).sum(axis=1), pairs)
+    return ratio(np.einsum("dy,dy->d", draws @ wins, draws), pairs)
 
 
 def roc_curve(histogram: Array) -> Array:

@@ -1,30 +1,17 @@
-"""Scores from sums: one pass over each chunk of cells, then the region's, with intervals."""
+"""One pass over a chunk of cells: their scores, and the sums by year that a region's rest on."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 from scipy.special import ndtr
 
-from gridcast import conventions
 from gridcast.conventions import Array, Categories, variable_name
-from gridcast.verification import probabilistic
-from gridcast.verification.deterministic import (
-    Rule,
-    called_category,
-    moment_scores,
-    moment_terms,
-    ratio,
-    table_scores,
-    variance,
-)
-from gridcast.verification.uncertainty import (
-    block_draws,
-    skill_error,
-    skill_p_value,
-    value_and_interval,
-)
+from gridcast.kernels import scoring
+from gridcast.kernels.lanes import single, workspace
+from gridcast.verification.deterministic import Rule, moment_scores, ratio, table_scores
+from gridcast.verification.uncertainty import skill_error, skill_p_value
 
 REFERENCE = "climatology"
 BASELINES = ("esp", "trend")
@@ -33,8 +20,12 @@ RAREST_BY_CELL = 0.05
 
 Arrays = dict[str, Array]
 
-# Probabilities are stored to seven digits, and their rounding must not become an interval.
-_ROUNDING = 1e-6
+# Where the chances are the reference's, an expected index this near to its own is the same too.
+_INDEX_ROUNDING = 2e-3
+_MOMENTS = ("pairs", "forecast", "observed", "forecast_squared", "observed_squared", "product")
+# The tables that are mostly zeros, and the precision that a chunk's are kept in. A reliability
+# slope is a ratio of differences, and single precision would give one to a constant forecast.
+_SPARSE = {"roc": np.float32, "binned": np.float64, "promised": np.float64}
 
 
 @dataclass(frozen=True)
@@ -81,138 +72,138 @@ def summed_scores(sums: Mapping[str, Array], suffixes: list[str]) -> Arrays:
     }
 
 
-def _histogram(row: Array, place: Array, weights: Array, *shape: int) -> Array:
-    """Weights summed by row and by flat place in a table of this shape."""
-    size = int(np.prod(shape))
-    sums = np.bincount((row * size + place).ravel(), weights.ravel(), row.size * size)
-    return sums.reshape(row.size, *shape)
-
-
-class _Chunk:
-    """The observations of some cells, (year, cell), against which each model is tallied."""
-
-    def __init__(
-        self, observed: Array, weight: Array, reference: Array, centre: Array, question: Question
-    ) -> None:
-        """`reference` (event, year, cell) and `centre` are what the climate alone would say."""
-        observed = np.where(np.isfinite(reference).all(axis=0), observed, np.nan)
-        self.question, self.observed, self.weight = question, observed, weight
-        self.reference, self.centre = np.nan_to_num(reference), np.nan_to_num(centre)
-        usual = question.nominal[:, None, None]
-        self.varied = (abs(self.reference - usual) * np.isfinite(observed) > 1e-6).any()
-        self.happened = np.array([observed <= limit for limit in question.categories.limits])
-        self.category = self.happened.sum(axis=0)
-        self.reference_brier = (self.reference - self.happened) ** 2
-        self.reference_rps = self.reference_brier.sum(axis=0)
-
-    def rps(self, probability: Array) -> Array:
-        or_worse = conventions.or_worse(probability, axis=0)
-        return probabilistic.ranked_probability_score(or_worse, self.happened)
-
-    def tally(self, probability: Array, expected: Array, rivals: Arrays) -> tuple[Arrays, Arrays]:
-        """Scores by cell and sums by year of one model's probabilities (category, year, cell)."""
-        question = self.question
-        valid = np.isfinite(probability).all(axis=0) & ~np.isnan(self.observed)
-        probability = np.where(valid, probability, 0)
-        or_worse = conventions.or_worse(probability, axis=0)
-        terms = self._terms(probability, or_worse, valid, rivals)
-        terms |= moment_terms(expected - self.centre, self.observed - self.centre)
-        ticks = probabilistic.in_ticks(or_worse)
-        called = called_category(ticks / probabilistic.TICKS, question.rule)
-        ranked = ticks
-        if self.varied:
-            usual = question.nominal[:, None, None]
-            ranked = probabilistic.in_ticks(probabilistic.rebased(or_worse, self.reference, usual))
-
-        by_year = {name: term @ self.weight for name, term in terms.items()}
-        by_year |= self._histograms(or_worse, ticks, called, valid * self.weight)
-        by_year["roc"] = self._roc_histograms(ranked, valid * self.weight)
-        by_year["count"] = (valid & (self.weight > 0)).sum(axis=1).astype(float)
-
-        events = question.common_events
-        sums = {name: term.sum(axis=0) for name, term in terms.items()}
-        place = np.minimum(self.category, events) * (events + 1) + np.minimum(called, events)
-        cell = np.arange(valid.shape[1])
-        sums["confusion"] = _histogram(cell, place, terms["cases"], events + 1, events + 1)
-        by_cell = summed_scores(sums, question.suffixes[:events])
-        for event, suffix in enumerate(question.suffixes[:events]):
-            area = probabilistic.roc_area(ranked[event], self.happened[event], valid)
-            by_cell[f"roc_area{suffix}"] = area
-        gain = terms["rps reference"] - terms["rps"]
-        by_cell["p_value"] = skill_p_value(or_worse, self.reference, gain, valid)
-        by_cell["gain"] = gain.sum(axis=0) * self.weight
-        by_cell["rpss_error"] = skill_error(terms["rps"], terms["rps reference"])
-        by_cell["cases"] = sums["cases"]
-        return by_cell, by_year
-
-    def _terms(self, probability: Array, or_worse: Array, valid: Array, rivals: Arrays) -> Arrays:
-        """Each case's losses, zero where there is no case."""
-        cases = valid.astype(float)
-        brier = (or_worse - self.happened) ** 2 * cases
-        given = np.take_along_axis(probability, self.category[None], axis=0)[0]
-        terms = {
-            "cases": cases,
-            "rps": brier.sum(axis=0),
-            "rps reference": self.reference_rps * cases,
-            "ignorance": probabilistic.ignorance(given) * cases,
-        }
-        for baseline, rps in rivals.items():
-            both = valid & np.isfinite(rps)
-            terms[f"rps beside {baseline}"] = terms["rps"] * both
-            terms[f"rps beside {baseline} reference"] = np.where(both, rps, 0)
-        for event, suffix in enumerate(self.question.suffixes):
-            terms[f"brier{suffix}"] = brier[event]
-            terms[f"brier{suffix} reference"] = self.reference_brier[event] * cases
-        return terms
-
-    def _histograms(self, or_worse: Array, ticks: Array, called: Array, weights: Array) -> Arrays:
-        """By year: the confusion table, and each event's weights by (happened, probability)."""
-        year = np.arange(len(weights))[:, None]
-        categories = len(self.question.categories.names)
-        coarse = len(probabilistic.RELIABILITY_BINS)
-        counts, promised, squares = [], [], []
-        for chance, tick, happened in zip(or_worse, ticks, self.happened, strict=True):
-            place, weighted = (
-                happened * coarse + probabilistic.reliability_bin(tick),
-                weights * chance,
-            )
-            counts.append(_histogram(year, place, weights, 2, coarse))
-            promised.append(_histogram(year, place, weighted, 2, coarse))
-            squares.append(np.einsum("yc,yc->y", weighted, chance))
-        place = self.category * categories + called
-        return {
-            "confusion": _histogram(year, place, weights, categories, categories),
-            "binned": np.stack(counts, axis=1),
-            "promised": np.stack(promised, axis=1),
-            "promised squared": np.stack(squares, axis=1),
-        }
-
-    def _roc_histograms(self, ranked: Array, weights: Array) -> Array:
-        """(year, event, 3, bin): the weights without each event, with it, and expected with it."""
-        year, bins = np.arange(len(weights))[:, None], len(probabilistic.ROC_CUTS) - 1
-        found = np.empty((len(weights), len(ranked), 3, bins))
-        for event, place in enumerate(probabilistic.roc_bin(ranked)):
-            own = found[:, event]
-            own[:, :2] = _histogram(year, self.happened[event] * bins + place, weights, 2, bins)
-            if self.varied:
-                own[:, 2] = _histogram(year, place, weights * self.reference[event], bins)
-            else:
-                own[:, 2] = own[:, :2].sum(axis=1) * self.question.nominal[event]
-        return found
-
-
 def stacked(parts: list[Arrays]) -> Arrays:
     """Like-named arrays joined along a new first axis."""
     return {name: np.stack([part[name] for part in parts]) for name in parts[0]}
 
 
+class _Chunk:
+    """Forecasts and observations, of which the `live` cells are laid out for the kernels."""
+
+    def __init__(self, arrays: list[Array], live: Array, question: Question) -> None:
+        probability, self.expected, observed, weight = arrays
+        self.probability, self.live, self.question = single(probability), live, question
+        limits, cells = question.categories.limits, len(live)
+        observed = observed.take(live, axis=-1)
+        # Compared in the observations' own precision, as their categories are everywhere else.
+        category = np.sum([observed <= limit for limit in limits], axis=0, dtype=np.int16)
+        self.category = self._padded(np.where(np.isnan(observed), -1, category), -1)
+        self.observed, self.weight = self._padded(observed, np.nan), self._padded(weight[live], 0)
+        self.centre = np.zeros(observed.shape, np.float32)
+
+        nominal = question.nominal[:, None, None]
+        self.reference = workspace(len(limits), *observed.shape, dtype=float)
+        self.reference[:] = nominal
+        self.or_worse, self.given = np.empty_like(self.reference), np.empty_like(self.category)
+        self.varied = False
+        if REFERENCE in question.models:
+            row = question.models.index(REFERENCE)
+            self.varied = not self._forecast(row).all()
+            self.reference[:] = self.or_worse
+            self.centre = np.nan_to_num(self.expected[row].take(live, axis=-1))
+            unknown = np.isnan(self.reference[0])
+            self.category[unknown], self.observed[unknown] = -1, np.nan
+        self.observed[:, :cells] -= self.centre
+        happened = self.category > np.arange(len(limits))[:, None, None]
+        self.rivals = np.full((len(BASELINES), *self.category.shape), np.nan)
+        for rival, name in zip(self.rivals, BASELINES, strict=True):
+            if name in question.models:
+                self._forecast(question.models.index(name))
+                self.or_worse -= happened
+                np.einsum("eyc,eyc->yc", self.or_worse, self.or_worse, out=rival)
+
+    @staticmethod
+    def _padded(values: Array, blank: float) -> Array:
+        room, cells = workspace(*values.shape, dtype=float), values.shape[-1]
+        room[..., :cells], room[..., cells:] = values, blank
+        return room
+
+    def _forecast(self, row: int) -> Array:
+        """Fill `or_worse` and `given` for one model, and say in which cells it is the reference."""
+        same = np.empty(len(self.live), bool)
+        live, out = self.live.astype(np.uintp), (self.or_worse, self.given, same)
+        scoring.fill_or_worse(self.probability[row], live, self.category, self.reference, out)
+        return same
+
+    def _anomaly(self, row: int, same: Array) -> Array:
+        """A model's expected index less the reference's."""
+        anomaly = self.expected[row].take(self.live, axis=-1) - self.centre
+        if same.any():
+            anomaly *= ~same | (abs(anomaly) > _INDEX_ROUNDING).any(axis=0)
+        return anomaly
+
+    def sums(self) -> tuple[Arrays, Arrays]:
+        """Every model's sums by cell (model, cell, ...) and by year (model, year, ...)."""
+        question, (events, years, padded) = self.question, self.reference.shape
+        models, cells, common = len(question.models), len(self.live), question.common_events
+        compared = ["rps", *(f"rps beside {name}" for name in BASELINES)]
+        compared += [f"brier{suffix}" for suffix in question.suffixes]
+        names = ["cases", *_MOMENTS, "second", "third"]
+        names += [f"{name}{whose}" for name in compared for whose in ("", " reference")]
+        names += ["ignorance"]
+
+        def by_year(*shape: int, dtype: type = float) -> Array:
+            return np.zeros((models, years, *shape), dtype)
+
+        def by_cell(*shape: int) -> Array:
+            return workspace(models, *shape, padded, dtype=float)
+
+        bins = scoring.RELIABILITY_STEPS + 1
+        tables = {
+            "count": by_year(),
+            "confusion": by_year(events + 1, events + 1),
+            "binned": by_year(events, 2, bins),
+            "promised": by_year(events, 2, bins),
+            "promised squared": by_year(events),
+            "roc": by_year(events, 3, scoring.ROC_STEPS + 1, dtype=np.float32),
+        }
+        terms, year_terms = by_cell(len(names)), np.zeros((models, len(names), years))
+        confusion, areas = by_cell(common + 1, common + 1), by_cell(common)
+        errors, gains = by_cell(3), by_cell(3)
+        losses, anomaly = workspace(4, years, padded, dtype=float), np.zeros((years, padded))
+        ranks = workspace(common * padded, years)
+        ranks[:, years:] = np.inf
+        truth = self.category, self.observed, self.reference, self.rivals, self.weight
+        rule = question.nominal, self.varied, scoring.least_tick(question.rule)
+        for row in range(models):
+            anomaly[:, :cells] = self._anomaly(row, self._forecast(row))
+            scoring.add_terms(self.or_worse, anomaly, truth, (terms[row], year_terms[row], losses))
+            scoring.add_residuals(losses[0], losses[1], errors[row])
+            scoring.add_residuals(losses[2], losses[3], gains[row])
+            own = tuple(table[row] for table in tables.values())
+            scoring.add_tables(self.or_worse, truth, rule, (confusion[row], areas[row], ranks), own)
+            # Ignorance, in bits, is at most about 20.
+            bits = np.log2(self.given.clip(min=1 / scoring.TICKS, out=self.given), out=self.given)
+            terms[row, -1], year_terms[row, -1] = 0 - bits.sum(axis=0), 0 - bits @ self.weight
+
+        found = dict(zip(names, terms.swapaxes(0, 1), strict=True))
+        found |= {"confusion": confusion, "roc_area": areas, "errors": errors, "gains": gains}
+        tables |= dict(zip(names, year_terms.swapaxes(0, 1), strict=True))
+        del tables["second"], tables["third"]
+        return {name: np.moveaxis(one[..., :cells], -1, 1) for name, one in found.items()}, tables
+
+
+def _cell_scores(sums: Arrays, weight: Array, question: Question) -> Arrays:
+    suffixes = question.suffixes[: question.common_events]
+    errors, gains = (np.moveaxis(sums[name], -1, 0) for name in ("errors", "gains"))
+    return {
+        **summed_scores(sums, suffixes),
+        **{f"roc_area{end}": sums["roc_area"][..., event] for event, end in enumerate(suffixes)},
+        "p_value": skill_p_value(gains, sums["second"], sums["third"], sums["cases"]),
+        "gain": (sums["rps reference"] - sums["rps"]) * weight,
+        "rpss_error": skill_error(errors, sums["rps reference"]),
+        "cases": sums["cases"],
+    }
+
+
 def tally(
     probability: Array, expected: Array, observed: Array, weight: Array, question: Question
 ) -> tuple[Arrays, Arrays]:
-    """Scores (model, <space>) and sums (model, year, ...) of one season and lead.
+    """Scores (model, <space>) and sums by model and year of one season and lead.
 
     The arguments are (model, category, year, <space>), (model, year, <space>), (year, <space>) and
-    (<space>). Cells that are not to be scored have no observations.
+    (<space>). Cells that are not to be scored have no observations. The sums are packed: add those
+    of several chunks with `added`.
     """
     space = weight.shape
     probability, expected, observed, weight = (
@@ -223,130 +214,39 @@ def tally(
     live = np.flatnonzero(
         (~np.isnan(observed)).any(axis=0) & np.isfinite(probability[:, 0]).any(axis=(0, 1))
     )
-    observed = observed.take(live, axis=-1)
-    if REFERENCE in question.models:
-        row = question.models.index(REFERENCE)
-        reference = conventions.or_worse(probability[row].take(live, axis=-1), axis=0)
-        centre = expected[row].take(live, axis=-1)
-    else:
-        centre = np.zeros(observed.shape)
-        reference = question.nominal[:, None, None] + centre
-    chunk = _Chunk(observed, weight[live].astype(float), reference, centre, question)
-    rivals = {
-        name: chunk.rps(probability[question.models.index(name)].take(live, axis=-1))
-        if name in question.models
-        else np.full(chunk.observed.shape, np.nan)
-        for name in BASELINES
-    }
-    tallies = [
-        chunk.tally(chances.take(live, axis=-1), values.take(live, axis=-1), rivals)
-        for chances, values in zip(probability, expected, strict=True)
-    ]
+    by_cell, by_year = _Chunk([probability, expected, observed, weight], live, question).sums()
     maps = {}
-    for name, scores in stacked([by_cell for by_cell, _ in tallies]).items():
+    for name, scores in _cell_scores(by_cell, weight[live], question).items():
         whole = np.full((len(scores), weight.size), 0 if name == "cases" else np.nan, np.float32)
         whole[:, live] = scores
         maps[name] = whole.reshape(len(scores), *space)
-    return maps, stacked([by_year for _, by_year in tallies])
+    return maps, _packed(by_year, _SPARSE)
 
 
-def _constant_rps(binned: Array) -> Array:
-    """The summed score of quoting the observed shares, from (draw, event, happened, bin)."""
-    others, events = np.moveaxis(binned.sum(axis=-1), -1, 0)
-    return ratio(others * events, others + events).sum(axis=1)
+def _packed(sums: Arrays, precision: Mapping[str, type]) -> Arrays:
+    """Sums whose sparse tables hold only what is not zero, with a bit for each place."""
+    for name, dtype in precision.items():
+        table = sums[name]
+        filled = table != 0
+        sums[name] = table.take(np.flatnonzero(filled)).astype(dtype)
+        sums[f"{name} filled"], sums[f"{name} shape"] = np.packbits(filled), np.array(table.shape)
+    return sums
 
 
-def _reliability_slope(binned: Array, promised: Array, promised_squared: Array) -> Array:
-    """The weighted regression of outcome on probability, from sums by (draw, happened, bin)."""
-    total = binned.sum(axis=(1, 2))
-    mean, rate, product = (
-        ratio(part.sum(axis=1), total) for part in (promised.sum(1), binned[:, 1], promised[:, 1])
-    )
-    return ratio(product - mean * rate, variance(mean, ratio(promised_squared, total)))
+def unpacked(parts: Iterable[Arrays]) -> Arrays:
+    """The total of packed sums, as whole arrays (model, year, ...)."""
+    total: Arrays = {}
+    for part in map(dict, parts):
+        for name in _SPARSE:
+            shape, bits = part.pop(f"{name} shape"), part.pop(f"{name} filled")
+            if name not in total:
+                total[name] = np.zeros(shape)
+            places = np.flatnonzero(np.unpackbits(bits).view(bool))
+            total[name].reshape(-1)[places] += part.pop(name)
+        total |= {name: total.get(name, 0) + values for name, values in part.items()}
+    return total
 
 
-def _roc_area(histogram: Array, draws: Array) -> Array:
-    """The ROC area, less any that the same ranking would earn from the reference's own chances."""
-    others, events, expected = histogram.swapaxes(0, 1)
-    unearned = probabilistic.pooled_roc_area(others + events - expected, expected, draws) - 0.5
-    return probabilistic.pooled_roc_area(others, events, draws) - np.nan_to_num(unearned)
-
-
-def _at_least_chance(estimate: Array, binned: Array) -> Array:
-    """A ROC area whose interval is no narrower than chance gives for so few independent cases.
-
-    Resampling two or three droughts finds little spread, however lucky their ranks were. How much
-    the share in drought varies between years, in `binned` (year, happened, bin), says how many
-    independent cases a year holds.
-    """
-    others, events = binned.sum(axis=-1).T
-    shares = (events / (others + events).clip(min=1e-30))[others + events > 0]
-    spread = shares.mean() * (1 - shares.mean()) if len(shares) else 0
-    margin = 1.96 * np.sqrt(shares.var() / (12 * len(shares))) / spread if spread else 0
-    value, low, high = estimate
-    widest = value, np.minimum(low, value - margin), np.maximum(high, value + margin)
-    return np.clip(widest, 0, 1)
-
-
-def _widened(scores: Arrays) -> Arrays:
-    """Wider intervals for the scores that ignore how large a forecast's departures are.
-
-    Each pair of years meets twice, once either way round as teacher and pupil. Without skill that
-    doubles the variance of these scores, and resampling finished forecasts cannot show it.
-    """
-    return {
-        name: (one[0] + np.sqrt(2) * (one - one[0])).clip(-(name == "correlation"), 1)
-        for name, one in scores.items()
-        if name.startswith(("roc_area", "correlation"))
-    }
-
-
-def pooled_scores(by_year: Arrays, question: Question) -> Arrays:
-    """Each score as (value, low, high). Whole years are resampled, since cells move together."""
-    used = by_year["cases"] + by_year["pairs"] > 0
-    years = int(used.sum())
-    draws = block_draws(years) if years else np.zeros((2, 0))
-    sums = {
-        name: np.tensordot(draws, values[used], axes=1)
-        for name, values in by_year.items()
-        if name != "roc"
-    }
-    scores = summed_scores(sums, question.suffixes)
-    scores["rpss_constant"] = 1 - ratio(sums["rps"], _constant_rps(sums["binned"]))
-    for event, suffix in enumerate(question.suffixes):
-        binned, promised = sums["binned"][:, event], sums["promised"][:, event]
-        found = {
-            "roc_area": _roc_area(by_year["roc"][used, event], draws),
-            "reliability_slope": _reliability_slope(
-                binned, promised, sums["promised squared"][:, event]
-            ),
-            **probabilistic.brier_parts(binned.sum(axis=1), promised.sum(axis=1), binned[:, 1]),
-        }
-        scores |= {f"{name}{suffix}": values for name, values in found.items()}
-    estimates = value_and_interval(np.array(list(scores.values())), years)
-    scores = dict(zip(scores, estimates, strict=True))
-    for event, suffix in enumerate(question.suffixes):
-        name = f"roc_area{suffix}"
-        scores[name] = _at_least_chance(scores[name], by_year["binned"][:, event])
-    if question.reuses_years:
-        scores |= _widened(scores)
-    return {name: np.where(abs(values) < _ROUNDING, 0, values) for name, values in scores.items()}
-
-
-def pooled_tables(by_year: Arrays) -> Arrays:
-    """Reliability diagrams, ROC curves and the confusion table.
-
-    Counts are weighted by area, and scaled so that they add up to the number of cases.
-    """
-    sums = {name: values.sum(axis=0) for name, values in by_year.items()}
-    as_cases = np.nan_to_num(ratio(sums["count"], sums["cases"]))
-    count = sums["binned"].sum(axis=1)
-    return {
-        "reliability_probability": ratio(sums["promised"].sum(axis=1), count),
-        "reliability_frequency": ratio(sums["binned"][:, 1], count),
-        "reliability_count": count * as_cases,
-        "roc_hit_rate": probabilistic.roc_curve(sums["roc"][:, 1]),
-        "roc_false_alarm_rate": probabilistic.roc_curve(sums["roc"][:, 0]),
-        "confusion": sums["confusion"] * as_cases,
-        "years": (by_year["count"] > 0).sum(),
-    }
+def added(parts: Iterable[Arrays]) -> Arrays:
+    """The total of sums from `tally` or from `added`, taken one at a time in the order given."""
+    return _packed(unpacked(parts), dict.fromkeys(_SPARSE, np.float64))

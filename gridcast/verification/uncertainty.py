@@ -4,12 +4,13 @@ The verdict is reached here. Pages, maps and the console only repeat it.
 """
 
 from collections.abc import Mapping
+from functools import lru_cache
 
 import numpy as np
 import xarray as xr
 from scipy import special
 
-from gridcast.conventions import Array, exact_shares
+from gridcast.conventions import Array
 from gridcast.verification.deterministic import ratio
 
 RESAMPLES = 1000
@@ -31,6 +32,7 @@ def _block(years: int) -> int:
     return int(np.ceil(years ** (1 / 3)))
 
 
+@lru_cache(maxsize=8)
 def block_draws(years: int) -> Array:
     """How often each year is drawn, (1 + RESAMPLES, year). The first row is the record itself.
 
@@ -42,6 +44,7 @@ def block_draws(years: int) -> Array:
     counts = np.ones((1 + RESAMPLES, years))
     flat = drawn + years * np.arange(RESAMPLES)[:, None]
     counts[1:] = np.bincount(flat.ravel(), minlength=RESAMPLES * years).reshape(RESAMPLES, years)
+    counts.flags.writeable = False
     return counts
 
 
@@ -61,42 +64,34 @@ def value_and_interval(scores: Array, years: int) -> Array:
     return np.hstack([scores[:, :1], np.where(defined >= RESAMPLES / 2, limits, np.nan)])
 
 
-def _widening(anomaly: Array) -> Array:
+def _widening(squares: Array, lagged: Array) -> Array:
     """By how much persistence from one year to the next multiplies the variance of a sum."""
-    persistence = ratio((anomaly[1:] * anomaly[:-1]).sum(axis=0), (anomaly**2).sum(axis=0))
-    return 1 + 2 * np.fmax(persistence, 0)
+    return 1 + 2 * np.fmax(ratio(lagged, squares), 0)
 
 
-def skill_error(loss: Array, reference: Array) -> Array:
-    """The standard error of a skill score, from both losses (year, cell), by the delta method."""
-    total = reference.sum(axis=0)
-    anomaly = loss - reference * ratio(loss.sum(axis=0), total)
-    return ratio(np.sqrt((anomaly**2).sum(axis=0) * _widening(anomaly)), total)
+def skill_error(residuals: Array, reference: Array) -> Array:
+    """The standard error of a skill score by the delta method, given the reference's summed loss.
+
+    `residuals` are the sums of `add_residuals`, for the loss on the reference's.
+    """
+    _, squares, lagged = residuals
+    return ratio(np.sqrt(squares * _widening(squares, lagged)), reference)
 
 
-def skill_p_value(or_worse: Array, reference: Array, gain: Array, valid: Array) -> Array:
+def skill_p_value(residuals: Array, second: Array, third: Array, years: Array) -> Array:
     """The chance of so large a gain in RPS over climatology from forecasts that know nothing.
 
-    `or_worse` and `reference` are (event, year, cell); `gain` and `valid` are (year, cell). If
-    outcomes follow the reference whatever was forecast, the mean, variance and skewness of each
+    If outcomes follow the reference whatever was forecast, the mean, variance and skewness of each
     year's gain are known exactly. A t-test would estimate them from a handful of droughts, and
     finds skill wherever a timid forecast happened to meet none. Persistence widens the variance.
-    """
-    departure = (or_worse - reference) * valid
-    gain = gain + (departure**2).sum(axis=0)  # now zero on average
-    outcome = -2 * (reference * departure).sum(axis=0)
-    second = third = np.zeros(gain.shape[1])
-    for category, share in enumerate(exact_shares(reference, axis=0)):
-        if category:
-            outcome = outcome + 2 * departure[category - 1]
-        weighted = share * outcome * outcome
-        second, third = second + weighted.sum(axis=0), third + (weighted * outcome).sum(axis=0)
 
-    years, total = valid.sum(axis=0), gain.sum(axis=0)
-    anomaly = (gain - total / np.maximum(years, 1)) * valid
+    `residuals` are the sums of `add_residuals` for the gain less that mean, and `second` and
+    `third` the moments of its sum.
+    """
+    total, squares, lagged = residuals
     varies = second > 1e-9
     second = np.where(varies, second, 1)
-    z = total / np.sqrt(second * _widening(anomaly))
+    z = total / np.sqrt(second * _widening(squares, lagged))
     # A gamma distribution carries the skewness; ignoring a negative one errs on the safe side.
     shape = 4 / np.maximum(third / second**1.5, 0.02) ** 2
     p_value = special.gammaincc(shape, np.maximum(shape + z * np.sqrt(shape), 0))

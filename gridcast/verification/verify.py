@@ -19,11 +19,11 @@ from gridcast.verification.deterministic import (
     moment_terms,
     ratio,
 )
+from gridcast.verification.pooled import pooled
 from gridcast.verification.tally import (
     Arrays,
     Question,
-    pooled_scores,
-    pooled_tables,
+    added,
     stacked,
     tally,
 )
@@ -123,7 +123,7 @@ def verify(
                 strict=True,
             )
         ]
-        totals = dask.delayed(_pooled)(_tree_sum([sums for _, sums in tallies]), question)
+        totals = dask.delayed(pooled)(_tree_sum([sums for _, sums in tallies]), question)
         jobs.append(([maps for maps, _ in tallies], totals))
     results = dask.compute(*jobs, scheduler=scheduler)
 
@@ -162,8 +162,8 @@ def skill_table(skill: xr.Dataset) -> pd.DataFrame:
     table = xr.Dataset(columns).reset_coords(drop=True).to_dataframe(_RUN).reset_index()
     table.insert(len(_RUN), "scheme", skill.attrs.get("scheme", ""))
     names = [f"{score}{end}" for score in skill["score"].values for end in ("", "_low", "_high")]
-    pooled = skill["pooled"].transpose(*_RUN, "score", "estimate").values.reshape(len(table), -1)
-    table = table.join(pd.DataFrame(pooled, columns=names))
+    values = skill["pooled"].transpose(*_RUN, "score", "estimate").values.reshape(len(table), -1)
+    table = table.join(pd.DataFrame(values, columns=names))
     return table[table["years"] > 0].reset_index(drop=True)
 
 
@@ -269,27 +269,12 @@ def _tally_block(*arguments: Any) -> tuple[Arrays, Arrays]:
     return tally(probability[0, 0], expected[0, 0], observed[0], weight[0, ...], question)
 
 
-def _added(*parts: Arrays) -> Arrays:
-    return {name: sum((part[name] for part in parts[1:]), parts[0][name]) for name in parts[0]}
-
-
 def _tree_sum(parts: list[Any]) -> Any:
     """Add delayed sums two at a time, so that few are held at once."""
     if len(parts) == 1:
         return parts[0]
     half = len(parts) // 2
-    return dask.delayed(_added)(_tree_sum(parts[:half]), _tree_sum(parts[half:]))
-
-
-def _pooled(by_year: Arrays, question: Question) -> tuple[list[str], Arrays]:
-    """The names of the pooled scores, and every pooled array by model."""
-    results = []
-    for model in range(len(question.models)):
-        own = {name: values[model] for name, values in by_year.items()}
-        scores = pooled_scores(own, question)
-        pooled = {"pooled": np.array(list(scores.values()))}
-        results.append(pooled_tables(own) | pooled | uncertainty.regional(scores))
-    return list(scores), stacked(results)
+    return dask.delayed(added)([_tree_sum(parts[:half]), _tree_sum(parts[half:])])
 
 
 def _joined(parts: list[Arrays], layout: tuple[int, ...]) -> Arrays:

@@ -38,3 +38,11 @@ def hindcast_of(correlations, space, years=40, seasons=1, leads=1, categories=ST
         },
         attrs={**categories.attrs, "scheme": "blocks"},
     )
+
+
+def tile_of(correlations, cells, years, categories=STANDARD):
+    """The arrays of one season and lead, as `tally` takes them."""
+    run = hindcast_of(correlations, {"place": cells}, years, categories=categories)
+    run = run.isel(season=0, lead=0).transpose("model", "category", "year", "place")
+    arrays = [run[name].values.copy() for name in ("probability", "expected", "observed")]
+    return (*arrays, np.cos(np.deg2rad(run["place"].values)))

@@ -9,10 +9,13 @@ from scipy import signal, stats
 from scores import continuous
 
 from gridcast import GridcastError
+from gridcast.conventions import exact_shares
 from gridcast.verification import uncertainty
 from gridcast.verification.deterministic import deterministic_scores, table_scores
 from gridcast.verification.probabilistic import interval_coverage
+from gridcast.verification.tally import Question, tally
 from gridcast.verification.verify import verify_area
+from tests.verification.hindcasts import STANDARD
 
 seeds = st.integers(0, 10_000)
 
@@ -90,11 +93,11 @@ def test_block_intervals_cover_the_mean_of_persistent_years():
 
 def test_p_values_hold_their_size_on_noise():
     random = np.random.default_rng(0)
-    nominal = stats.norm.cdf([-1, -1.5, -2])
     forecast = stats.norm.cdf(np.c_[[-1, -1.5, -2]][..., None] + random.normal(0, 0.4, (50, 8000)))
-    happened = random.uniform(size=(50, 8000)) < nominal[:, None, None]
-    gain = ((nominal[:, None, None] - happened) ** 2 - (forecast - happened) ** 2).sum(0)
-    p = uncertainty.skill_p_value(forecast, nominal[:, None, None], gain, np.ones(gain.shape, bool))
+    observed = stats.norm.ppf(random.uniform(size=(50, 8000)))
+    question = Question(STANDARD, ("noise",), 0.27)
+    arrays = exact_shares(forecast, axis=0)[None], observed[None] * 0, observed, np.ones(8000)
+    p = tally(*arrays, question)[0]["p_value"]
     assert 0.035 < (p < 0.05).mean() < 0.056 and (p < 0.005).mean() < 0.007
 
 
