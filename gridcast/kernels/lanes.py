@@ -211,9 +211,21 @@ def largest(typing: Any, lanes: Any) -> Any:
 
 
 @intrinsic
-def _truncated(typing: Any, lanes: Any) -> Any:
+def truncated(typing: Any, lanes: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         return builder.sitofp(builder.fptosi(values[0], _INTEGERS), values[0].type)
+
+    return lanes(lanes), generate
+
+
+@intrinsic
+def root(typing: Any, lanes: Any) -> Any:
+    """The square root."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        kind = ir.FunctionType(values[0].type, [values[0].type])
+        name = f"llvm.sqrt.v{WIDTH}f{lanes.dtype.bitwidth}"
+        return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), values)
 
     return lanes(lanes), generate
 
@@ -230,7 +242,7 @@ def _float32_from_bits(typing: Any, lanes: Any) -> Any:
 def decay(x: Lanes) -> Lanes:
     """exp(-x) for float32 lanes of x >= 0, to 3e-7. It levels off at 40, short of subnormals."""
     x = if_less(x, 40.0, x, 40.0)
-    halvings = _truncated(x * 1.4426950408889634 + 0.5)
+    halvings = truncated(x * 1.4426950408889634 + 0.5)
     r = halvings * 0.6931471805599453 - x
     series = 1 + r * (1 + r * (1 / 2 + r * (1 / 6 + r * (1 / 24 + r * (1 / 120 + r * (1 / 720))))))
     return series * _float32_from_bits((127 - halvings) * 8388608.0)

@@ -5,13 +5,25 @@ to whole lanes. The observed `category` is negative where nothing was observed, 
 """
 
 import bisect
-import math
 
 import numpy as np
 
 from gridcast.conventions import Array
 from gridcast.kernels.compile import kernel
-from gridcast.kernels.lanes import WIDTH, Lanes, filled, helper, if_less, load, store, total
+from gridcast.kernels.lanes import (
+    WIDTH,
+    Lanes,
+    filled,
+    helper,
+    if_less,
+    largest,
+    load,
+    plain,
+    root,
+    store,
+    total,
+    truncated,
+)
 
 TICKS = 1_000_000
 """Probabilities are ranked and binned in millionths, so that rounding error breaks no tie."""
@@ -34,47 +46,39 @@ def least_tick(rule: float | str) -> int:
 
 
 @kernel
-def fill_or_worse(
-    probability: Array, live: Array, category: Array, reference: Array, out: tuple[Array, ...]
-) -> None:
-    """From some `live` cells of (category, year, cell): each event's chance, and the outcome's.
+def fill_or_worse(shares: Array, category: Array, reference: Array, out: tuple[Array, ...]) -> None:
+    """From the `shares` of each category: each event's chance, and that given to the outcome.
 
-    Where a case lacks its forecast or its observation these are NaN and one. A cell whose chances
-    never leave the reference's by more than rounding is marked as the `same`, and takes the
-    reference's own, so that rounding earns no score.
+    The latter is at least one tick, which holds ignorance to about 20 bits. Where a case lacks its
+    forecast or its observation they are NaN and one. A cell whose chances never leave the
+    reference's by more than rounding takes the reference's own, so that rounding earns no score.
+    `gaps` starts at zero, and receives the square of each cell's largest departure.
     """
-    or_worse, given, same = out
+    or_worse, given, gaps = out
     events, years, cells = or_worse.shape
-    shares, gaps = np.zeros((events + 1, cells)), np.zeros(cells)
     for year in range(years):
-        for row in range(events + 1):
-            for cell in range(len(live)):
-                shares[row, cell] = probability[row, year, live[cell]]
         for at in range(0, cells, WIDTH):
             seen, gap = load(category, (year, at)), load(gaps, at)
-            blank, outcome = if_less(seen, 0.0, np.nan, 0.0), filled(shares, 1)
+            chance, outcome = if_less(seen, 0.0, np.nan, 0.0), filled(shares, 1)
             for row in range(events + 1):
-                blank += load(shares, (row, at)) * 0.0
-                outcome = if_less(seen, row, outcome, load(shares, (row, at)))
-            store(given, (year, at), if_less(blank, 1.0, outcome, 1.0))
-            chance = blank
+                share = load(shares, (row, year, at))
+                chance, outcome = chance + share * 0.0, if_less(seen, row, outcome, share)
+            outcome = if_less(outcome, 1 / TICKS, 1 / TICKS, outcome)
+            store(given, (year, at), if_less(chance, 1.0, outcome, 1.0))
             for event in range(events - 1, -1, -1):
-                chance += load(shares, (event + 1, at))
+                chance += load(shares, (event + 1, year, at))
                 store(or_worse, (event, year, at), chance)
                 apart = chance - load(reference, (event, year, at))
                 gap = if_less(gap, apart * apart, apart * apart, gap)
             store(gaps, at, gap)
-    anywhere = False
-    for cell in range(len(live)):
-        same[cell] = gaps[cell] <= SAME_CHANCE**2
-        anywhere |= same[cell]
-    for event in range(events if anywhere else 0):
-        for year in range(years):
-            for at in range(0, cells, WIDTH):
-                chance = load(or_worse, (event, year, at))
-                usual = load(reference, (event, year, at)) + chance * 0.0
-                chance = if_less(SAME_CHANCE**2, load(gaps, at), chance, usual)
-                store(or_worse, (event, year, at), chance)
+    for at in range(0, cells, WIDTH):
+        if largest(if_less(SAME_CHANCE**2, load(gaps, at), 0.0, 1.0)):
+            for event in range(events):
+                for year in range(years):
+                    chance = load(or_worse, (event, year, at))
+                    usual = load(reference, (event, year, at)) + chance * 0.0
+                    chance = if_less(SAME_CHANCE**2, load(gaps, at), chance, usual)
+                    store(or_worse, (event, year, at), chance)
 
 
 @helper
@@ -170,52 +174,43 @@ def add_residuals(values: Array, base: Array, out: Array) -> None:
 
 
 @helper
-def _in_ticks(chance: float) -> int:
+def _in_ticks(chance: Lanes) -> Lanes:
     ticks = chance * TICKS + 0.5
-    return np.int32(min(ticks, float(TICKS)) if ticks > 0 else 0.0)  # type: ignore[return-value]
+    return truncated(if_less(0.0, ticks, if_less(ticks, TICKS, ticks, TICKS), 0.0))
 
 
 @helper
-def _rebased(chance: float, reference: float, usual: float) -> float:
-    """The chance whose odds stand to the `usual` ones as `chance` stands to its `reference`.
+def _rebased(chance: Lanes, reference: Lanes, usual: float) -> Lanes:
+    """The chances whose odds stand to the `usual` ones as `chance` stands to its `reference`.
 
     Ranking by these gives no credit for knowing that drought is commoner in some cells, or in some
     periods, than in others (Hamill and Juras 2006).
     """
     raised = usual * (1 - reference) * chance
-    lowered = (1 - usual) * reference * (1 - chance)
-    return raised / (raised + lowered) if raised + lowered > 0 else usual
+    whole = raised + (1 - usual) * reference * (1 - chance)
+    return if_less(0.0, whole, raised / whole, usual)
+
+
+def table_shapes(events: int) -> dict[str, tuple[int, ...]]:
+    """A year's tables, in the order of `add_tables`. All but the count are weighted by area.
+
+    `binned` and `promised` are (event, happened, bin). `roc` is (event, 3, bin): the weights
+    without the event, with it, and by which the reference expects it more often than is nominal.
+    """
+    return {
+        "count": (),
+        "promised squared": (events,),
+        "confusion": (events + 1, events + 1),
+        "binned": (events, 2, RELIABILITY_STEPS + 1),
+        "promised": (events, 2, RELIABILITY_STEPS + 1),
+        "roc": (events, 3, ROC_STEPS + 1),
+    }
 
 
 @helper
-def _name_categories(ticks: Array, warn_at: int, called: Array, most: Array) -> None:
-    """The category that each forecast names, from its events' ticks and a last row of zeros."""
-    for cell in range(len(called)):
-        called[cell], most[cell] = 0, TICKS - ticks[0, cell]
-    for event in range(len(ticks) - 1):
-        if warn_at != _LIKELIEST:
-            for cell in range(len(called)):
-                called[cell] += ticks[event, cell] >= warn_at
-            continue
-        for cell in range(len(called)):
-            share = ticks[event, cell] - ticks[event + 1, cell]
-            if share > most[cell]:
-                called[cell], most[cell] = event + 1, share
-
-
-@helper
-def _roc_area(ranks: Array, row: int, years: int) -> float:
-    """How often an event was given a higher chance than a non-event. Ties count one half."""
-    wins, events, others = filled(ranks, 0), 0, 0
-    for year in range(years):
-        others += ranks[row, year] < _HAPPENED
-        rank = ranks[row, year] - _HAPPENED
-        if 0 <= rank <= TICKS:
-            events += 1
-            for at in range(0, years, WIDTH):
-                other = load(ranks, (row, at))
-                wins += if_less(other, rank, 1.0, if_less(rank, other, 0.0, 0.5))
-    return total(wins) / (events * others)
+def _enter(entries: Array, number: int, place: Lanes, amount: Lanes) -> None:
+    store(entries, (number, 0), place)
+    store(entries, (number, 1), amount)
 
 
 @kernel
@@ -223,67 +218,86 @@ def add_tables(
     or_worse: Array,
     truth: tuple[Array, ...],
     rule: tuple[Array, bool, int],
-    by_cell: tuple[Array, ...],
-    by_year: tuple[Array, ...],
+    out: tuple[Array, ...],
 ) -> None:
-    """Count cases into zeroed tables: by cell for the commoner events, and by year for all.
+    """Count cases into tables, and note each case's rank for `fill_roc_areas`.
 
     `rule` is the nominal chances, whether the reference ever leaves them, and the `least_tick`.
-    `roc` (year, event, 3, bin) gets the weights without each event, those with it, and those by
-    which the reference expects it more often than is nominal. `ranks` (event and cell, year) is
-    room to work in, infinite where it is padded.
+    Each row of `tables` is a year, and holds the flattened tables of `table_shapes`. `ranks`
+    (event, cell, year) and `confusion` (observed x forecast, cell) cover the commoner events only.
     """
     category, _, reference, _, weights = truth
     nominal, varied, warn_at = rule
-    cell_confusion, areas, ranks = by_cell
-    count, confusion, binned, promised, promised_squared, roc = by_year
+    confusion, ranks, tables = out
     events, years, cells = or_worse.shape
-    common, width = len(areas), TICKS // RELIABILITY_STEPS
-    ticks, ranked = np.zeros((events + 1, cells), np.int32), np.zeros((events, cells), np.int32)
-    coarse, fine = np.zeros((events, cells), np.uint32), np.zeros((events, cells), np.uint32)
-    called, most = np.zeros(cells, np.uint32), np.zeros(cells, np.int32)
-    curves = np.zeros((events, 3, ROC_STEPS + 1))
+    common, width = len(ranks), TICKS // RELIABILITY_STEPS
+    bins, steps = RELIABILITY_STEPS + 1, ROC_STEPS + 1
+    binned = 1 + events + (events + 1) ** 2
+    promised = binned + events * 2 * bins
+    roc = promised + events * 2 * bins
+    # Places and amounts are found for sixteen cases at once, and then added one by one.
+    entries, ranked = np.zeros((4 * events + 1, 2, WIDTH)), np.zeros(WIDTH)
     for year in range(years):
-        for event in range(events):
-            for cell in range(cells):
-                ticks[event, cell] = ranked[event, cell] = _in_ticks(or_worse[event, year, cell])
-            for cell in range(cells if varied else 0):
-                chance, usual = or_worse[event, year, cell], reference[event, year, cell]
-                ranked[event, cell] = _in_ticks(_rebased(chance, usual, nominal[event]))
-            for cell in range(cells):
-                coarse[event, cell] = np.int32((ticks[event, cell] + width / 2 + 0.5) / width)
-            for cell in range(cells):
-                steps = math.sqrt(ranked[event, cell] * (ROC_STEPS**2 / TICKS))
-                fine[event, cell] = np.int32(steps + 0.5)
-        _name_categories(ticks, warn_at, called, most)
-
-        for cell in range(cells):
-            if math.isnan(or_worse[0, year, cell]):
-                for event in range(common):
-                    ranks[event * cells + cell, year] = np.inf
-                continue
-            weight, seen = weights[cell], np.uintp(category[year, cell])
-            count[year] += weight > 0
-            confusion[year, seen, called[cell]] += weight
-            last = np.uintp(common)
-            cell_confusion[min(seen, last), min(called[cell], last), cell] += 1
+        for at in range(0, cells, WIDTH):
+            valid = if_less(load(or_worse, (0, year, at)), np.inf, 1.0, 0.0)
+            weight, seen = load(weights, at) * valid, load(category, (year, at)) * valid
+            tables[year, 0] += total(if_less(0.0, weight, 1.0, 0.0))
+            likeliest = called = filled(weights, 0)
+            most, reached = filled(weights, -np.inf), filled(weights, TICKS)
             for event in range(events):
-                happened = np.uintp(category[year, cell] > event)
-                chance = or_worse[event, year, cell]
-                binned[year, event, happened, coarse[event, cell]] += weight
-                promised[year, event, happened, coarse[event, cell]] += weight * chance
-                promised_squared[year, event] += weight * chance * chance
-                curves[event, happened, fine[event, cell]] += weight
+                chance = if_less(0.0, valid, load(or_worse, (event, year, at)), 0.0)
+                rank = ticks = _in_ticks(chance)
+                excess, happened = filled(weights, 0), if_less(event, seen, 1.0, 0.0)
                 if varied:
-                    excess = reference[event, year, cell] - nominal[event]
-                    curves[event, 2, fine[event, cell]] += weight * excess
+                    usual = if_less(0.0, valid, load(reference, (event, year, at)), 0.0)
+                    rank = _in_ticks(_rebased(chance, usual, nominal[event]))
+                    excess = usual - nominal[event]
+                tables[year, 1 + event] += total(weight * chance * chance)
+                place = (2 * event + happened) * bins + (ticks + (width / 2 + 0.5)) * (1 / width)
+                _enter(entries, 3 * event + 1, binned + place, weight)
+                _enter(entries, 3 * event + 2, promised + place, weight * chance)
+                place = roc + 3 * event * steps + root(rank * (ROC_STEPS**2 / TICKS)) + 0.5
+                _enter(entries, 3 * event + 3, place + happened * steps, weight)
+                _enter(entries, 3 * events + 1 + event, place + 2 * steps, weight * excess)
                 if event < common:
-                    ranks[event * cells + cell, year] = ranked[event, cell] + happened * _HAPPENED
+                    store(ranked, 0, if_less(0.0, valid, rank + happened * _HAPPENED, np.inf))
+                    for lane in range(WIDTH):
+                        ranks[event, np.uintp(at + lane), year] = ranked[lane]
+                called += if_less(ticks, warn_at, 0.0, 1.0)
+                likeliest = if_less(most, reached - ticks, event, likeliest)
+                most, reached = if_less(most, reached - ticks, reached - ticks, most), ticks
+            if warn_at == _LIKELIEST:
+                called = if_less(most, reached, events, likeliest)
+            _enter(entries, plain(0), 1 + events + seen * (events + 1) + called, weight)
+            for lane in range(WIDTH):
+                for entry in range((4 if varied else 3) * events + 1):
+                    tables[year, np.uint32(np.int32(entries[entry, 0, lane]))] += entries[
+                        entry, 1, lane
+                    ]
+
+            pair = if_less(seen, common, seen, common) * (common + 1)
+            pair += if_less(called, common, called, common)
+            for row in range(len(confusion)):
+                found = if_less(pair, row, 0.0, if_less(row, pair, 0.0, valid))
+                store(confusion, (row, at), load(confusion, (row, at)) + found)
+
+
+@kernel
+def fill_roc_areas(ranks: Array, years: int, areas: Array) -> None:
+    """How often an event was given a higher chance than a non-event. Ties count one half.
+
+    Each row of `ranks` is as `add_tables` leaves it, and infinite where it is padded.
+    """
+    listed = np.zeros(years + 1, np.float32)
+    for row in range(len(ranks)):
+        wins, events, cases = filled(ranks, 0), 0, 0
+        for year in range(years):
+            rank = listed[np.uintp(events)] = ranks[row, year]
+            events += (rank >= _HAPPENED) & (rank < np.inf)
+            cases += rank < np.inf
         for event in range(events):
-            for kind in range(3 if varied else 2):
-                for place in range(ROC_STEPS + 1):
-                    roc[year, event, kind, place] = curves[event, kind, place]
-                    curves[event, kind, place] = 0
-    for event in range(common):
-        for cell in range(cells):
-            areas[event, cell] = _roc_area(ranks, event * cells + cell, years)
+            rank = listed[event] - _HAPPENED
+            for at in range(0, years, WIDTH):
+                other = load(ranks, (row, at))
+                wins += if_less(other, rank, 1.0, if_less(rank, other, 0.0, 0.5))
+        areas[row] = total(wins) / (events * (cases - events))

@@ -1,5 +1,6 @@
 """One pass over a chunk of cells: their scores, and the sums by year that a region's rest on."""
 
+import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,7 +10,7 @@ from scipy.special import ndtr
 
 from gridcast.conventions import Array, Categories, variable_name
 from gridcast.kernels import scoring
-from gridcast.kernels.lanes import single, workspace
+from gridcast.kernels.lanes import WIDTH, workspace
 from gridcast.verification.deterministic import Rule, moment_scores, ratio, table_scores
 from gridcast.verification.uncertainty import skill_error, skill_p_value
 
@@ -81,10 +82,11 @@ class _Chunk:
     """Forecasts and observations, of which the `live` cells are laid out for the kernels."""
 
     def __init__(self, arrays: list[Array], live: Array, question: Question) -> None:
-        probability, self.expected, observed, weight = arrays
-        self.probability, self.live, self.question = single(probability), live, question
-        limits, cells = question.categories.limits, len(live)
-        observed = observed.take(live, axis=-1)
+        self.probability, self.expected, observed, weight = arrays
+        self.live, self.question = live, question
+        # An odd number of lanes keeps the rows from sharing a few lines of the processor's cache.
+        self.padded = (-(-len(live) // WIDTH) | 1) * WIDTH
+        limits, cells, observed = question.categories.limits, len(live), self._live(observed)
         # Compared in the observations' own precision, as their categories are everywhere else.
         category = np.sum([observed <= limit for limit in limits], axis=0, dtype=np.int16)
         self.category = self._padded(np.where(np.isnan(observed), -1, category), -1)
@@ -92,15 +94,18 @@ class _Chunk:
         self.centre = np.zeros(observed.shape, np.float32)
 
         nominal = question.nominal[:, None, None]
-        self.reference = workspace(len(limits), *observed.shape, dtype=float)
+        self.reference = workspace(len(limits), *self.category.shape, dtype=float)
+        self.shares = workspace(len(limits) + 1, *self.category.shape, dtype=float)
         self.reference[:] = nominal
-        self.or_worse, self.given = np.empty_like(self.reference), np.empty_like(self.category)
+        self.or_worse, self.given = (
+            workspace(*like.shape, dtype=float) for like in (self.reference, self.category)
+        )
         self.varied = False
         if REFERENCE in question.models:
             row = question.models.index(REFERENCE)
             self.varied = not self._forecast(row).all()
             self.reference[:] = self.or_worse
-            self.centre = np.nan_to_num(self.expected[row].take(live, axis=-1))
+            self.centre = np.nan_to_num(self._live(self.expected[row]))
             unknown = np.isnan(self.reference[0])
             self.category[unknown], self.observed[unknown] = -1, np.nan
         self.observed[:, :cells] -= self.centre
@@ -112,22 +117,25 @@ class _Chunk:
                 self.or_worse -= happened
                 np.einsum("eyc,eyc->yc", self.or_worse, self.or_worse, out=rival)
 
-    @staticmethod
-    def _padded(values: Array, blank: float) -> Array:
-        room, cells = workspace(*values.shape, dtype=float), values.shape[-1]
+    def _live(self, values: Array) -> Array:
+        return values if len(self.live) == values.shape[-1] else values.take(self.live, axis=-1)
+
+    def _padded(self, values: Array, blank: float) -> Array:
+        room, cells = workspace(*values.shape[:-1], self.padded, dtype=float), len(self.live)
         room[..., :cells], room[..., cells:] = values, blank
         return room
 
     def _forecast(self, row: int) -> Array:
         """Fill `or_worse` and `given` for one model, and say in which cells it is the reference."""
-        same = np.empty(len(self.live), bool)
-        live, out = self.live.astype(np.uintp), (self.or_worse, self.given, same)
-        scoring.fill_or_worse(self.probability[row], live, self.category, self.reference, out)
-        return same
+        gaps, cells = np.zeros(self.padded), len(self.live)
+        self.shares[..., :cells] = self._live(self.probability[row])
+        out = self.or_worse, self.given, gaps
+        scoring.fill_or_worse(self.shares, self.category, self.reference, out)
+        return gaps[:cells] <= scoring.SAME_CHANCE**2
 
     def _anomaly(self, row: int, same: Array) -> Array:
         """A model's expected index less the reference's."""
-        anomaly = self.expected[row].take(self.live, axis=-1) - self.centre
+        anomaly = self._live(self.expected[row]) - self.centre
         if same.any():
             anomaly *= ~same | (abs(anomaly) > _INDEX_ROUNDING).any(axis=0)
         return anomaly
@@ -142,42 +150,39 @@ class _Chunk:
         names += [f"{name}{whose}" for name in compared for whose in ("", " reference")]
         names += ["ignorance"]
 
-        def by_year(*shape: int, dtype: type = float) -> Array:
-            return np.zeros((models, years, *shape), dtype)
-
         def by_cell(*shape: int) -> Array:
             return workspace(models, *shape, padded, dtype=float)
 
-        bins = scoring.RELIABILITY_STEPS + 1
+        shapes = scoring.table_shapes(events)
+        ends = np.cumsum([math.prod(shape) for shape in shapes.values()])
+        counts = np.empty((years, ends[-1]))
         tables = {
-            "count": by_year(),
-            "confusion": by_year(events + 1, events + 1),
-            "binned": by_year(events, 2, bins),
-            "promised": by_year(events, 2, bins),
-            "promised squared": by_year(events),
-            "roc": by_year(events, 3, scoring.ROC_STEPS + 1, dtype=np.float32),
+            name: np.empty((models, years, *shape), _SPARSE.get(name, float))
+            for name, shape in shapes.items()
         }
         terms, year_terms = by_cell(len(names)), np.zeros((models, len(names), years))
-        confusion, areas = by_cell(common + 1, common + 1), by_cell(common)
+        confusion, areas = by_cell((common + 1) ** 2), by_cell(common)
         errors, gains = by_cell(3), by_cell(3)
         losses, anomaly = workspace(4, years, padded, dtype=float), np.zeros((years, padded))
-        ranks = workspace(common * padded, years)
-        ranks[:, years:] = np.inf
+        ranks = workspace(common, padded, years)
+        ranks[..., years:] = np.inf
         truth = self.category, self.observed, self.reference, self.rivals, self.weight
         rule = question.nominal, self.varied, scoring.least_tick(question.rule)
         for row in range(models):
-            anomaly[:, :cells] = self._anomaly(row, self._forecast(row))
+            anomaly[:, :cells], counts[:] = self._anomaly(row, self._forecast(row)), 0
             scoring.add_terms(self.or_worse, anomaly, truth, (terms[row], year_terms[row], losses))
             scoring.add_residuals(losses[0], losses[1], errors[row])
             scoring.add_residuals(losses[2], losses[3], gains[row])
-            own = tuple(table[row] for table in tables.values())
-            scoring.add_tables(self.or_worse, truth, rule, (confusion[row], areas[row], ranks), own)
-            # Ignorance, in bits, is at most about 20.
-            bits = np.log2(self.given.clip(min=1 / scoring.TICKS, out=self.given), out=self.given)
+            scoring.add_tables(self.or_worse, truth, rule, (confusion[row], ranks, counts))
+            scoring.fill_roc_areas(ranks.reshape(common * padded, -1), years, areas[row].ravel())
+            for table, part in zip(tables.values(), np.hsplit(counts, ends[:-1]), strict=True):
+                table[row] = part.reshape(table.shape[1:])
+            bits = np.log2(self.given, out=self.given)
             terms[row, -1], year_terms[row, -1] = 0 - bits.sum(axis=0), 0 - bits @ self.weight
 
         found = dict(zip(names, terms.swapaxes(0, 1), strict=True))
-        found |= {"confusion": confusion, "roc_area": areas, "errors": errors, "gains": gains}
+        found["confusion"] = confusion.reshape(models, common + 1, common + 1, padded)
+        found |= {"roc_area": areas, "errors": errors, "gains": gains}
         tables |= dict(zip(names, year_terms.swapaxes(0, 1), strict=True))
         del tables["second"], tables["third"]
         return {name: np.moveaxis(one[..., :cells], -1, 1) for name, one in found.items()}, tables
@@ -228,7 +233,7 @@ def _packed(sums: Arrays, precision: Mapping[str, type]) -> Arrays:
     for name, dtype in precision.items():
         table = sums[name]
         filled = table != 0
-        sums[name] = table.take(np.flatnonzero(filled)).astype(dtype)
+        sums[name] = table.take(np.flatnonzero(filled)).astype(dtype, copy=False)
         sums[f"{name} filled"], sums[f"{name} shape"] = np.packbits(filled), np.array(table.shape)
     return sums
 
