@@ -4,7 +4,7 @@ from functools import partial
 
 from benchmarks.timing import cpu_seconds
 from gridcast.conventions import TERCILES, Categories
-from gridcast.verification.pooled import pooled
+from gridcast.verification.pooled import pooled_scores
 from gridcast.verification.tally import Arrays, Question, added, tally
 from gridcast.verification.verify import verify
 from tests.verification import plain_tally
@@ -29,7 +29,11 @@ def tile(models: dict[str, float], categories: Categories) -> None:
     print(f"{len(models)} models: sums of {size:.1f} MB, added in {1e3 * adding:.1f} ms each")
     for name, job, plain in (
         ("tally", partial(tally, *arguments), partial(plain_tally.tally, *arguments)),
-        ("pooled", partial(pooled, sums, question), partial(_plain_pooled, plain_sums, question)),
+        (
+            "pooled",
+            partial(pooled_scores, sums, question),
+            partial(_plain_pooled, plain_sums, question),
+        ),
     ):
         ours = cpu_seconds(job)
         print(f"  {name}: {1e3 * ours:.0f} ms, {cpu_seconds(plain, 2) / ours:.1f}x plain numpy")

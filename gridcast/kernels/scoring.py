@@ -271,9 +271,8 @@ def add_tables(
             _enter(entries, plain(0), 1 + events + seen * (events + 1) + called, weight)
             for lane in range(WIDTH):
                 for entry in range((4 if varied else 3) * events + 1):
-                    tables[year, np.uint32(np.int32(entries[entry, 0, lane]))] += entries[
-                        entry, 1, lane
-                    ]
+                    index = np.uint32(np.int32(entries[entry, 0, lane]))
+                    tables[year, index] += entries[entry, 1, lane]
 
             pair = if_less(seen, common, seen, common) * (common + 1)
             pair += if_less(called, common, called, common)

@@ -12,19 +12,24 @@ from gridcast.verification.uncertainty import block_draws, value_and_interval
 _ROUNDING = 1e-6
 
 
-def _constant_rps(binned: Array) -> Array:
-    """The summed score of quoting the observed shares, from (draw, event, happened, bin)."""
-    others, events = np.moveaxis(binned.sum(axis=-1), -1, 0)
-    return ratio(others * events, others + events).sum(axis=1)
+def _reliability(binned: Array, promised: Array, squared: Array, draws: Array) -> Arrays:
+    """One event's scores by draw (year, draw), from its sums by (year, happened, bin).
 
-
-def _reliability_slope(binned: Array, promised: Array, promised_squared: Array) -> Array:
-    """The weighted regression of outcome on probability, from sums by (draw, happened, bin)."""
-    total = binned.sum(axis=(1, 2))
-    mean, rate, product = (
-        ratio(part.sum(axis=1), total) for part in (promised.sum(1), binned[:, 1], promised[:, 1])
-    )
-    return ratio(product - mean * rate, variance(mean, ratio(promised_squared, total)))
+    `constant` is the summed Brier score of quoting the observed share, and the slope is that of the
+    weighted regression of outcome on probability.
+    """
+    filled = binned.any(axis=(0, 1))
+    tables = binned.sum(axis=1), promised.sum(axis=1), binned[:, 1]
+    columns = [*(table[:, filled] for table in tables), promised[:, 1].sum(axis=1), squared]
+    sums = np.column_stack(columns).T @ draws
+    by_bin = sums[:-2].reshape(3, -1, draws.shape[1])
+    total, chances, events = by_bin.sum(axis=1)
+    mean, rate, product, square = ratio(np.array([chances, events, *sums[-2:]]), total)
+    return {
+        "reliability_slope": ratio(product - mean * rate, variance(mean, square)),
+        **probabilistic.brier_parts(*by_bin),
+        "constant": events * (1 - rate),
+    }
 
 
 def _roc_area(histogram: Array, nominal: float, draws: Array) -> Array:
@@ -38,18 +43,17 @@ def _roc_area(histogram: Array, nominal: float, draws: Array) -> Array:
     return area - np.nan_to_num(unearned)
 
 
-def _resampled(by_year: Arrays, used: Array, draws: Array) -> Arrays:
-    """Sums (draw, ...) by one product. Draws lie together in memory, so later sums are quick."""
-    tables = {name: values for name, values in by_year.items() if name != "roc"}
-    rows = np.vstack([values.reshape(len(used), -1).T for values in tables.values()])[:, used]
-    filled = rows.any(axis=1)
-    sums = np.zeros((len(rows), len(draws)))
-    sums[filled] = rows[filled] @ draws.T
-    ends = np.cumsum([values[0].size for values in tables.values()])
-    return {
-        name: part.T.reshape(len(draws), *values.shape[1:])
-        for (name, values), part in zip(tables.items(), np.split(sums, ends[:-1]), strict=True)
-    }
+def _resampled(by_year: Arrays, draws: Array) -> Arrays:
+    """The terms and the confusion table of each draw (year, draw), with the draws first.
+
+    They lie side by side in memory, which makes sums over the small table quick.
+    """
+    names = [name for name, values in by_year.items() if values.ndim == 1]
+    table = by_year["confusion"]
+    flat = table.reshape(len(table), table.shape[1] ** 2)
+    sums = np.vstack([*(by_year[name] for name in names), flat.T]) @ draws
+    confusion = sums[len(names) :].T.reshape(-1, *table.shape[1:])
+    return dict(zip(names, sums, strict=False)) | {"confusion": confusion}
 
 
 def _at_least_chance(estimate: Array, binned: Array) -> Array:
@@ -85,20 +89,20 @@ def _scores(by_year: Arrays, question: Question) -> Arrays:
     """Each score as (value, low, high). Whole years are resampled, since cells move together."""
     used = by_year["cases"] + by_year["pairs"] > 0
     years = int(used.sum())
-    draws = block_draws(years) if years else np.zeros((2, 0))
-    sums = _resampled(by_year, used, draws)
-    scores = summed_scores(sums, question.suffixes)
-    scores["rpss_constant"] = 1 - ratio(sums["rps"], _constant_rps(sums["binned"]))
+    draws = block_draws(years).T if years else np.zeros((0, 2))
+    if not used.all():
+        by_year = {name: values[used] for name, values in by_year.items()}
+    sums, by_event, constant = _resampled(by_year, draws), {}, np.zeros(draws.shape[1])
     for event, suffix in enumerate(question.suffixes):
-        binned, promised = sums["binned"][:, event], sums["promised"][:, event]
-        found = {
-            "roc_area": _roc_area(by_year["roc"][used, event], question.nominal[event], draws),
-            "reliability_slope": _reliability_slope(
-                binned, promised, sums["promised squared"][:, event]
-            ),
-            **probabilistic.brier_parts(binned.sum(axis=1), promised.sum(axis=1), binned[:, 1]),
-        }
-        scores |= {f"{name}{suffix}": values for name, values in found.items()}
+        binned, promised, squared, roc = (
+            by_year[name][:, event] for name in ("binned", "promised", "promised squared", "roc")
+        )
+        found = {"roc_area": _roc_area(roc, question.nominal[event], draws)}
+        found |= _reliability(binned, promised, squared, draws)
+        constant += found.pop("constant")
+        by_event |= {f"{name}{suffix}": values for name, values in found.items()}
+    scores = summed_scores(sums, question.suffixes)
+    scores |= {"rpss_constant": 1 - ratio(sums["rps"], constant)} | by_event
     estimates = value_and_interval(np.array(list(scores.values())), years)
     scores = dict(zip(scores, estimates, strict=True))
     for event, suffix in enumerate(question.suffixes):
@@ -106,7 +110,8 @@ def _scores(by_year: Arrays, question: Question) -> Arrays:
         scores[name] = _at_least_chance(scores[name], by_year["binned"][:, event])
     if question.reuses_years:
         scores |= _widened(scores)
-    return {name: np.where(abs(values) < _ROUNDING, 0, values) for name, values in scores.items()}
+    estimates = np.array(list(scores.values()))
+    return dict(zip(scores, np.where(abs(estimates) < _ROUNDING, 0, estimates), strict=True))
 
 
 def _tables(by_year: Arrays) -> Arrays:
@@ -128,7 +133,7 @@ def _tables(by_year: Arrays) -> Arrays:
     }
 
 
-def pooled(by_year: Arrays, question: Question) -> tuple[list[str], Arrays]:
+def pooled_scores(by_year: Arrays, question: Question) -> tuple[list[str], Arrays]:
     """The names of the pooled scores, and every pooled array by model, from `tally`'s sums."""
     by_year, results = unpacked([by_year]), []
     for model in range(len(question.models)):

@@ -19,13 +19,15 @@ def ranked_probability_score(or_worse: Array, happened: Array) -> Array:
 
 
 def pooled_roc_area(others: Array, events: Array, draws: Array) -> Array:
-    """The ROC area of each draw of years, from weights (year, bin) without and with the event.
+    """The ROC area of each draw (year, draw), from weights (year, bin) without and with the event.
 
     The area is bilinear in the years, so one table of year against year serves every draw.
     """
+    pairs = (events.sum(axis=1) @ draws) * (others.sum(axis=1) @ draws)
+    if others.shape[1] == 1:  # every case is tied
+        return ratio(pairs / 2, pairs)
     wins = events @ (others.cumsum(axis=1) - others / 2).T
-    pairs = (draws @ events.sum(axis=1)) * (draws @ others.sum(axis=1))
-    return ratio(np.einsum("dy,dy->d", draws @ wins, draws), pairs)
+    return ratio(np.einsum("yd,yd->d", wins @ draws, draws), pairs)
 
 
 def roc_curve(histogram: Array) -> Array:
@@ -35,12 +37,12 @@ def roc_curve(histogram: Array) -> Array:
 
 
 def brier_parts(count: Array, promised: Array, happened: Array) -> dict[str, Array]:
-    """Murphy's (1973) reliability and resolution, from sums by bin on the last axis."""
-    total = count.sum(axis=-1, keepdims=True)
-    usual = count * ratio(happened.sum(axis=-1, keepdims=True), total)
+    """Murphy's (1973) reliability and resolution, from sums by bin on the first axis."""
+    total, inverse = count.sum(axis=0), 1 / np.maximum(count, 1e-300)
+    usual = count * ratio(happened.sum(axis=0), total)
     return {
-        name: ratio(np.nansum(ratio((happened - other) ** 2, count), axis=-1), total[..., 0])
-        for name, other in (("reliability", promised), ("resolution", usual))
+        name: ratio(np.einsum("b...,b...,b...->...", gap, gap, inverse), total)
+        for name, gap in (("reliability", happened - promised), ("resolution", happened - usual))
     }
 
 

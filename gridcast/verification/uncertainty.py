@@ -41,7 +41,7 @@ def block_draws(years: int) -> Array:
     block = _block(years)
     starts = np.random.default_rng(0).integers(years, size=(RESAMPLES, -(-years // block), 1))
     drawn = (starts + np.arange(block)).reshape(RESAMPLES, -1)[:, :years] % years
-    counts = np.ones((1 + RESAMPLES, years))
+    counts = np.ones((1 + RESAMPLES, years), order="F")
     flat = drawn + years * np.arange(RESAMPLES)[:, None]
     counts[1:] = np.bincount(flat.ravel(), minlength=RESAMPLES * years).reshape(RESAMPLES, years)
     counts.flags.writeable = False

@@ -19,7 +19,7 @@ from gridcast.verification.deterministic import (
     moment_terms,
     ratio,
 )
-from gridcast.verification.pooled import pooled
+from gridcast.verification.pooled import pooled_scores
 from gridcast.verification.tally import (
     Arrays,
     Question,
@@ -123,7 +123,7 @@ def verify(
                 strict=True,
             )
         ]
-        totals = dask.delayed(pooled)(_tree_sum([sums for _, sums in tallies]), question)
+        totals = dask.delayed(pooled_scores)(_tree_sum([sums for _, sums in tallies]), question)
         jobs.append(([maps for maps, _ in tallies], totals))
     results = dask.compute(*jobs, scheduler=scheduler)
 

@@ -3,7 +3,7 @@ import pytest
 from scipy.special import ndtr
 
 from gridcast.conventions import TERCILES, exact_shares
-from gridcast.verification.pooled import pooled
+from gridcast.verification.pooled import pooled_scores
 from gridcast.verification.tally import Question, added, tally, unpacked
 from tests.verification import plain_tally
 from tests.verification.hindcasts import STANDARD, tile_of
@@ -47,7 +47,7 @@ def test_scores_match_plain_numpy(models, categories, rule, varied, dtype):
     assert list(maps) == list(plain_maps)
     for name, values in maps.items():
         np.testing.assert_allclose(values, plain_maps[name], 1e-6, 1e-6, err_msg=name)
-    names, tables = pooled(sums, question)
+    names, tables = pooled_scores(sums, question)
     for row in range(len(models)):
         own = {name: values[row] for name, values in plain_sums.items()}
         scores = plain_tally.pooled_scores(own, question)
@@ -87,7 +87,7 @@ def test_rounding_to_sixteen_bits_earns_no_score(varied):
     assert (maps["rpss"][:2] == 0).all()
     assert (maps["roc_area"][:2] == 0.5).all()
     assert np.isnan(maps["correlation"][:2]).all()
-    names, tables = pooled(sums, question)
+    names, tables = pooled_scores(sums, question)
     scores = dict(zip(names, tables["pooled"][:2].swapaxes(0, 1), strict=True))
     for name in ("rpss", "rpss_esp", "bss", "bss_extreme"):
         assert (scores[name] == 0).all()
