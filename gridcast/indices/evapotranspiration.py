@@ -1,8 +1,10 @@
 """Potential evapotranspiration (PET) by the best method that the inputs allow."""
 
 import re
+from calendar import isleap
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Self
 
 import numpy as np
@@ -40,15 +42,22 @@ class _Calendar:
             return month_stamps(numbers).astype("datetime64[D]").astype(int)
 
         # Each month is dated in a year with its kind of February, so that any calendar will do.
-        months, time = months_of(like), like["time"].dt
-        near = month_number(np.where(time.days_in_year == 366, 2000, 2001), 1) + months % 12
+        months, time = months_of(like), like["time"]
+        years, gregorian = months // 12, time.dtype.kind == "M"
+        leap = np.vectorize(isleap)(years) if gregorian else time.dt.days_in_year == 366
+        near = month_number(np.where(leap, 2000, 2001), 1) + months % 12
         length = day(near + 1) - day(near)
         days, middle = np.unique(
             day(near) - day(near - near % 12) + 1 + np.round(length / 2 - 1), return_inverse=True
         )
         step = {month: number for number, month in enumerate(months.tolist())}
         previous = np.array([step.get(month - 1, number) for month, number in step.items()])
-        return cls(days[:, None], middle, previous, time.days_in_month.to_numpy()[:, None])
+        lengths = length if gregorian else time.dt.days_in_month.to_numpy()
+        return cls(days[:, None], middle, previous, lengths[:, None])
+
+
+_Formula = Callable[[Block, _Calendar, Array], None]
+"""Fills an array (time, cell) with mm a month."""
 
 
 def _sun(block: Block, calendar: _Calendar) -> tuple[Array, Array]:
@@ -56,11 +65,16 @@ def _sun(block: Block, calendar: _Calendar) -> tuple[Array, Array]:
     return top[calendar.middle], daylight[calendar.middle]
 
 
-def _thornthwaite(block: Block, calendar: _Calendar) -> Array:
-    daylight = evaporation.thornthwaite_daylight(block["lat"], calendar.middle_days)
-    return evaporation.thornthwaite(
-        block["temperature"], block["heat_index"], daylight[calendar.middle]
+def _thornthwaite(block: Block, calendar: _Calendar, out: Array) -> None:
+    latitudes, place = np.unique(block["lat"].astype(float), return_inverse=True)
+    # Months with the same middle day and length have the same hours of daylight.
+    _, steps, kinds = np.unique(
+        32 * calendar.middle + calendar.lengths[:, 0], return_index=True, return_inverse=True
     )
+    days = calendar.middle_days[calendar.middle[steps]]
+    hours = evaporation.thornthwaite_daylight(latitudes, days) * calendar.lengths[steps]
+    hours = hours.take(place, axis=1)
+    evaporation.thornthwaite(block["temperature"], block["heat_index"], hours, kinds, out)
 
 
 def _hargreaves(block: Block, calendar: _Calendar) -> Array:
@@ -95,19 +109,37 @@ def _penman_monteith(block: Block, calendar: _Calendar) -> Array:
     )
 
 
+def _tiled(daily_rate: Callable[[Block, _Calendar], Array]) -> _Formula:
+    """A formula in tmin and tmax, applied to a few cells at a time in double precision."""
+
+    def fill(whole: Block, calendar: _Calendar, out: Array) -> None:
+        balance = 0
+        for start in range(0, out.shape[1], _TILE_CELLS):
+            cells = slice(start, start + _TILE_CELLS)
+            block = {name: values[..., cells].astype(float) for name, values in whole.items()}
+            balance += int(np.nansum(np.sign(block["tmax"] - block["tmin"])))
+            out[:, cells] = daily_rate(block, calendar) * calendar.lengths
+        if balance < -12:
+            raise GridcastError(
+                "tmin is above tmax in most months. Check that they are not the wrong way round."
+            )
+
+    return fill
+
+
 @dataclass(frozen=True)
 class _Method:
-    daily_rate: Callable[[Block, _Calendar], Array]
+    fill: _Formula
     needs: tuple[str, ...]
     uses: tuple[str, ...] = ()
 
 
 _METHODS = {
     "thornthwaite": _Method(_thornthwaite, ("temperature",)),
-    "hargreaves": _Method(_hargreaves, ("tmin", "tmax")),
-    "hargreaves-rain": _Method(_hargreaves_with_rain, ("tmin", "tmax", "precipitation")),
+    "hargreaves": _Method(_tiled(_hargreaves), ("tmin", "tmax")),
+    "hargreaves-rain": _Method(_tiled(_hargreaves_with_rain), ("tmin", "tmax", "precipitation")),
     "penman-monteith": _Method(
-        _penman_monteith,
+        _tiled(_penman_monteith),
         ("tmin", "tmax"),
         ("radiation", "sunshine", "wind", "humidity", "elevation"),
     ),
@@ -167,18 +199,17 @@ def fit_heat_index(temperature: xr.DataArray, calibration: Years | None) -> xr.D
     """Thornthwaite's heat index, from the calendar months' means over the calibration years."""
     record = Record.of(temperature)
     years = record.calibration(calibration, fewest=1)
-    in_years = record.months[(record.months // 12 >= years[0]) & (record.months // 12 <= years[1])]
-    if np.unique(in_years % 12).size < 12:
+    inside = (record.months // 12 >= years[0]) & (record.months // 12 <= years[1])
+    months = np.where(inside, record.months % 12, -1)
+    if np.unique(months[inside]).size < 12:
         raise GridcastError(
             "Thornthwaite's PET needs temperatures for all twelve calendar months. "
             "Supply a whole year, or tmin and tmax for Hargreaves."
         )
-
-    def heat(block: Array) -> Array:
-        return evaporation.heat_index(record.normals(block, years))
-
+    heat = partial(evaporation.heat_index, months=months)
     index = map_cells(heat, [(temperature, ["time"])], {}, np.float64)
-    return index.assign_attrs(long_name="Thornthwaite's heat index", units="1")
+    index.attrs = {"long_name": "Thornthwaite's heat index", "units": "1"}
+    return index
 
 
 def check_heat_years(pet: xr.DataArray, calibration: Years) -> None:
@@ -196,7 +227,9 @@ def _latitude(like: xr.DataArray, lat: float | xr.DataArray | None) -> xr.DataAr
         lat = next((like[name] for name in ("lat", "latitude") if name in like.coords), None)
     if lat is None:
         raise GridcastError("PET needs the latitude. Add a coordinate 'lat', or pass lat=.")
-    latitude = on_cells_of(xr.DataArray(lat), like, "latitude")
+    latitude = on_cells_of(
+        lat if isinstance(lat, xr.DataArray) else xr.DataArray(lat), like, "latitude"
+    )
     if latitude.chunks is None and (abs(latitude.to_numpy()) > 90).any():
         raise GridcastError("Latitudes must lie between -90 and 90. Give them in degrees north.")
     return latitude
@@ -228,21 +261,11 @@ def estimate_pet(
     calendar, dtype = _Calendar.of(like), float_type(like)
 
     def monthly(*arrays: Array) -> Array:
-        out, balance = np.empty(arrays[0].shape, dtype), 0
-        for start in range(0, out.shape[1], _TILE_CELLS):
-            cells = slice(start, start + _TILE_CELLS)
-            block = {n: a[..., cells].astype(float) for n, a in zip(used, arrays, strict=True)}
-            if wind_height is not None and "wind" in block:
-                block["wind"] = evaporation.wind_at_two_metres(block["wind"], wind_height)
-            if "tmin" in block:
-                span = block["tmax"] - block["tmin"]
-                balance += int(np.nansum(np.sign(span)))
-            with np.errstate(all="ignore"):
-                out[:, cells] = formula.daily_rate(block, calendar) * calendar.lengths
-        if balance < -12:
-            raise GridcastError(
-                "tmin is above tmax in most months. Check that they are not the wrong way round."
-            )
+        block, out = dict(zip(used, arrays, strict=True)), np.empty(arrays[0].shape, dtype)
+        if wind_height is not None and "wind" in block:
+            block["wind"] = evaporation.wind_at_two_metres(block["wind"], wind_height)
+        with np.errstate(all="ignore"):
+            formula.fill(block, calendar, out)
         return out
 
     cores = [(data, ["time"] if "time" in data.dims else []) for data in used.values()]
@@ -312,4 +335,5 @@ def pet(
     if heat_index is not None:
         return estimate_pet(inputs, method, heat_index, lat)
     result = estimate_pet(inputs, method, fit_heat_index(mean, calibration), lat)
-    return result.assign_attrs(pet_calibration=list(Record.of(mean).calibration(calibration, 1)))
+    result.attrs["pet_calibration"] = list(Record.of(mean).calibration(calibration, 1))
+    return result

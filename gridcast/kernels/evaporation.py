@@ -6,8 +6,10 @@ Equation numbers are those of Allen et al. (1998), FAO Irrigation and Drainage P
 import numpy as np
 
 from gridcast.conventions import Array
+from gridcast.kernels.compile import kernel
 
 _MM_PER_MJ = 0.408
+_CACHED_VALUES = 2**15
 
 LEAST_HEAT_INDEX = 1.0
 """Thornthwaite divides by the heat index: without a floor, a glacier's thaw evaporates metres."""
@@ -33,16 +35,51 @@ def thornthwaite_daylight(latitude: Array, day: Array) -> Array:
     return 24 / np.pi * _sunset_angle(latitude, 0.4093 * np.sin(2 * np.pi * day / 365 - 1.405))
 
 
-def heat_index(monthly_means: Array) -> Array:
-    """Thornthwaite's heat index, from the twelve mean temperatures along the first axis."""
-    return ((np.maximum(monthly_means, 0) / 5) ** 1.514).sum(axis=0)
+@kernel
+def _add_by_month(temperature: Array, months: Array, sums: Array, counts: Array) -> None:
+    for step in range(len(months)):
+        month = months[step]
+        for cell in range(temperature.shape[1] if month >= 0 else 0):
+            value = temperature[step, cell]
+            sums[month, cell] += value if value == value else 0
+            counts[month, cell] += value == value
 
 
-def thornthwaite(temperature: Array, heat: Array, daylight: Array) -> Array:
-    """Thornthwaite (1948); zero at or below freezing."""
-    heat = np.maximum(heat, LEAST_HEAT_INDEX)
+def heat_index(temperature: Array, months: Array) -> Array:
+    """Thornthwaite's heat index from (time, cell), given each step's month: 0-11, or -1 to skip."""
+    shape = 12, temperature.shape[1]
+    sums, counts = np.zeros(shape), np.zeros(shape, np.int32)
+    _add_by_month(temperature, months, sums, counts)
+    with np.errstate(invalid="ignore"):
+        return ((np.maximum(sums / counts, 0) / 5) ** 1.514).sum(axis=0)
+
+
+@kernel
+def _scale(powers: Array, temperature: Array, factors: Array, kinds: Array, out: Array) -> None:
+    for step in range(len(kinds)):
+        kind = kinds[step]
+        for cell in range(out.shape[1]):
+            amount = powers[step, cell] * factors[kind, cell]
+            out[step, cell] = amount * (temperature[step, cell] > 0)
+
+
+def thornthwaite(
+    temperature: Array, heat: Array, daylight: Array, kinds: Array, out: Array
+) -> None:
+    """Thornthwaite (1948) for (time, cell), in mm a month; zero at or below freezing.
+
+    `daylight` (kind, cell) is the hours in each kind of month, and `kinds` each time step's kind.
+    """
+    heat = np.maximum(heat, LEAST_HEAT_INDEX, dtype=float)
     exponent = ((6.75e-7 * heat - 7.71e-5) * heat + 0.01792) * heat + 0.49239
-    return (np.maximum(temperature, 0) * (10 / heat)) ** exponent * daylight * (16 / 30 / 12)
+    factors = daylight * ((10 / heat) ** exponent * (16 / 30 / 12))
+    rows = max(_CACHED_VALUES // max(len(heat), 1), 1)
+    for start in range(0, len(out), rows):
+        steps = slice(start, start + rows)
+        # A power of zero leaves the processor's fast path, so frost is zeroed afterwards.
+        powers = np.maximum(temperature[steps], 1e-30, dtype=float)
+        np.power(powers, exponent, out=powers)
+        _scale(powers, temperature[steps], factors, kinds[steps], out[steps])
 
 
 def hargreaves(tmin: Array, tmax: Array, top: Array) -> Array:

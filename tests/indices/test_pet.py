@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 import xarray as xr
 from numpy.testing import assert_allclose, assert_array_equal
@@ -50,6 +51,29 @@ def test_thornthwaite_is_near_that_of_climate_indices(weather):
     assert_allclose(
         gridcast.pet(warmth), eto.eto_thornthwaite(warmth.values.copy(), 30.0, 1981), rtol=0.01
     )
+
+
+@pytest.mark.parametrize(("dtype", "calendar"), [("f8", "standard"), ("f4", "360_day")])
+def test_thornthwaite_matches_its_formula_with_frost_gaps_and_months_in_any_order(dtype, calendar):
+    random = np.random.default_rng(0)
+    time = xr.date_range("1999-03", periods=70, freq="MS", calendar=calendar)
+    values = random.normal([-9, 2, 12, 28], 5, (70, 4)).astype(dtype)
+    values[random.random(values.shape) < 0.05] = np.nan
+    coords = {"time": time, "lat": ("place", [80, -50, 30, 30])}
+    warmth = xr.DataArray(values, coords, ("time", "place")).isel(time=random.permutation(70)[:66])
+
+    dates, exact = warmth["time"].dt, warmth.astype(float)
+    means = exact.where((dates.year >= 2000) & (dates.year <= 2003)).groupby("time.month").mean()
+    heat = ((means.clip(0) / 5) ** 1.514).sum("month").clip(1)
+    exponent = 6.75e-7 * heat**3 - 7.71e-5 * heat**2 + 0.01792 * heat + 0.49239
+    leap = dates.days_in_year == 366
+    usual = pd.to_datetime({"year": 2001 - leap.values, "month": dates.month.values, "day": 1}).dt
+    middle = (usual.day_of_year + np.round(usual.days_in_month / 2 - 1)).to_numpy()
+    daylight = evaporation.thornthwaite_daylight(warmth["lat"].values, middle[:, None])
+    wanted = 16 * (10 * exact.clip(0) / heat) ** exponent * daylight / 12 * dates.days_in_month / 30
+    found = gridcast.pet(warmth, calibration=(2000, 2003))
+    assert found.dtype == dtype
+    np.testing.assert_allclose(found, wanted, rtol=1e-12 if dtype == "f8" else 1e-7)
 
 
 def test_hargreaves_by_hand(series):
