@@ -19,7 +19,7 @@ from gridcast.verification.deterministic import (
     moment_terms,
     ratio,
 )
-from gridcast.verification.pooled import pooled_scores
+from gridcast.verification.pooled import pooled_scores as _pooled
 from gridcast.verification.tally import (
     Arrays,
     Question,
@@ -123,7 +123,7 @@ def verify(
                 strict=True,
             )
         ]
-        totals = dask.delayed(pooled_scores)(_tree_sum([sums for _, sums in tallies]), question)
+        totals = dask.delayed(_pooled)(_tree_sum([sums for _, sums in tallies]), question)
         jobs.append(([maps for maps, _ in tallies], totals))
     results = dask.compute(*jobs, scheduler=scheduler)
 
@@ -162,8 +162,8 @@ def skill_table(skill: xr.Dataset) -> pd.DataFrame:
     table = xr.Dataset(columns).reset_coords(drop=True).to_dataframe(_RUN).reset_index()
     table.insert(len(_RUN), "scheme", skill.attrs.get("scheme", ""))
     names = [f"{score}{end}" for score in skill["score"].values for end in ("", "_low", "_high")]
-    values = skill["pooled"].transpose(*_RUN, "score", "estimate").values.reshape(len(table), -1)
-    table = table.join(pd.DataFrame(values, columns=names))
+    pooled = skill["pooled"].transpose(*_RUN, "score", "estimate").values.reshape(len(table), -1)
+    table = table.join(pd.DataFrame(pooled, columns=names))
     return table[table["years"] > 0].reset_index(drop=True)
 
 
@@ -297,9 +297,10 @@ def _described(skill: xr.Dataset, attrs: dict[Any, Any], question: Question) -> 
         observed_category=names,
         forecast_category=names,
     )
-    for name in skill.variables:
-        if name not in space_dims(skill) and not skill[name].attrs:
-            skill[name].attrs["long_name"] = _LONG_NAMES.get(str(name), str(name).replace("_", " "))
+    space = space_dims(skill)
+    for name, variable in skill.variables.items():
+        if name not in space and not variable.attrs:
+            variable.attrs["long_name"] = _LONG_NAMES.get(str(name), str(name).replace("_", " "))
     rule = question.rule
     return skill.assign_attrs(
         attrs | question.categories.attrs,
