@@ -92,7 +92,8 @@ def _scores(by_year: Arrays, question: Question) -> Arrays:
     draws = block_draws(years).T if years else np.zeros((0, 2))
     if not used.all():
         by_year = {name: values[used] for name, values in by_year.items()}
-    sums, by_event, constant = _resampled(by_year, draws), {}, np.zeros(draws.shape[1])
+    sums, constant = _resampled(by_year, draws), np.zeros(draws.shape[1])
+    by_event: Arrays = {}
     for event, suffix in enumerate(question.suffixes):
         binned, promised, squared, roc = (
             by_year[name][:, event] for name in ("binned", "promised", "promised squared", "roc")
