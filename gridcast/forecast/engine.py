@@ -4,7 +4,7 @@ Tiles have a fixed size, so neither the input's chunks nor the workers change a 
 hands its result to a `Store`, which in a study lets a later run take up where this one stopped.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -24,26 +24,19 @@ from gridcast.forecast.predict import (
     labels,
 )
 from gridcast.forecast.predictors import Predictor
-from gridcast.forecast.steps import CELLS_PER_TILE, Job
+from gridcast.forecast.steps import CELLS_PER_TILE, FILLS, Job
 from gridcast.forecast.storage import Fit
 from gridcast.forecast.store import Store
 from gridcast.forecast.target import Target, season_years
 from gridcast.grid.region import Region
-from gridcast.grid.tiles import Tile, Tiling, space_coordinates, task
-from gridcast.indices.flags import Flag
-from gridcast.models.features import NEAR_YEARS
+from gridcast.grid.tiles import Tile, Tiling, is_lazy, space_coordinates, task
 from gridcast.models.settings import Settings
 from gridcast.seasons import SeasonLead
 
-FILLS: dict[str, np.generic] = {
-    "scored": np.int16(0),
-    "flags": np.int16(Flag.NO_DATA),
-    "scenario_rank": np.uint8(NEAR_YEARS),
-}
-"""What stands where there is no value, in the variables that are not floats."""
-
 ByTile = dict[SeasonLead, list[Any]]
 """For each season and lead, a task or its result for each of `Engine.tiles`."""
+Lessons = dict[SeasonLead, list[tuple["Engine", Any, list[Any]]]]
+"""For each run and each definition of its index: an engine, a design, and its folds' shared fits."""
 
 
 @dataclass(frozen=True)
@@ -111,22 +104,29 @@ class Engine:
     def _designs(self) -> dict[Any, Any]:
         return {}
 
-    def hindcast(self, scheme: Scheme, ends: Mapping[SeasonLead, int]) -> ByTile:
-        """Each tile's `Hindcast`, from the record up to the year `ends` gives."""
-        lessons = (
-            self._replays(scheme, ends) if scheme.name == "forward" else self._folds(scheme, ends)
+    def lessons(self, scheme: Scheme, ends: Mapping[SeasonLead, int]) -> Lessons:
+        """What each fold's cells share, from the record up to the year `ends` gives."""
+        plan = self._replays if scheme.name == "forward" else self._folds
+        return self._settled(plan(scheme, ends))
+
+    def training_lessons(self, scheme: Scheme, ends: Mapping[SeasonLead, int]) -> Lessons:
+        """The same for forecasts of the very years that are learned from, which flatter."""
+        return self._settled(
+            {
+                run: [(self, design, [task(steps.fit_on_all, self.job(run), design, scheme)])]
+                for run, design in self.designs(ends).items()
+            }
         )
-        return self._hindcast(lessons, ends, "Hindcasting")
 
-    def training(self, scheme: Scheme, ends: Mapping[SeasonLead, int]) -> ByTile:
-        """The same for the very years that the models learn from. It flatters them."""
-        lessons = {
-            run: [(self, design, [task(steps.fit_on_all, self.job(run), design, scheme)])]
-            for run, design in self.designs(ends).items()
+    def _settled(self, lessons: Lessons) -> Lessons:
+        tasks = [fit for own in lessons.values() for _, _, fits in own for fit in fits]
+        found = iter(self.store.settle(tasks, "Learning what the cells share"))
+        return {
+            run: [(engine, design, [next(found) for _ in fits]) for engine, design, fits in own]
+            for run, own in lessons.items()
         }
-        return self._hindcast(lessons, ends, "Scoring the training years")
 
-    def _folds(self, scheme: Scheme, ends: Mapping[SeasonLead, int]) -> dict[SeasonLead, list[Any]]:
+    def _folds(self, scheme: Scheme, ends: Mapping[SeasonLead, int]) -> Lessons:
         lessons = {}
         for run, design in self.designs(ends).items():
             # How many folds there are depends on the data. Tasks past the last do nothing.
@@ -135,9 +135,7 @@ class Engine:
             lessons[run] = [(self, design, fits)]
         return lessons
 
-    def _replays(
-        self, scheme: Scheme, ends: Mapping[SeasonLead, int]
-    ) -> dict[SeasonLead, list[Any]]:
+    def _replays(self, scheme: Scheme, ends: Mapping[SeasonLead, int]) -> Lessons:
         """Forward folds, each with the index as it could have been defined at the time."""
         blocks: dict[tuple[int, int], dict[SeasonLead, list[Array]]] = {}
         for run, end in ends.items():
@@ -156,32 +154,37 @@ class Engine:
                 lessons[run].append((then, design, fits))
         return lessons
 
-    def _hindcast(
-        self,
-        lessons: Mapping[SeasonLead, Sequence[Any]],
-        ends: Mapping[SeasonLead, int],
-        label: str,
+    def hindcast(
+        self, lessons: Lessons, ends: Mapping[SeasonLead, int], finish: Any = None, label: str = ""
     ) -> ByTile:
-        """`lessons` holds, for each run, an engine, its design and its folds' shared fits."""
+        """Each tile's `Hindcast`; or what `finish` makes of it, its `Laid` cases and the tile."""
         tasks = []
         for run, own in lessons.items():
-            engines, designs, fits = zip(*own, strict=True)
-            for tile in range(len(self.tiles)):
-                taught = [
-                    task(steps.lesson, engine.cases[run][tile], design, shared)
-                    for engine, design, shared in zip(engines, designs, fits, strict=True)
+            for number, tile in enumerate(self.tiles):
+                taught = [(engine.cases[run][number], design, fits) for engine, design, fits in own]
+                parts = [
+                    task(steps.Lesson, *one) if is_lazy(one[0]) else steps.Lesson(*one)
+                    for one in taught
                 ]
-                tasks.append(task(steps.hindcast, self.job(run), taught, ends[run]))
-        folds = [fit for own in lessons.values() for _, _, fits in own for fit in fits]
-        return self._by_tile(lessons, self.store.settle([*folds, *tasks], label)[len(folds) :])
+                tasks.append(
+                    task(
+                        steps.hindcast,
+                        self.job(run),
+                        parts,
+                        ends[run],
+                        self.cases[run][number],
+                        (finish, tile),
+                    )
+                )
+        return self._by_tile(lessons, self.store.settle(tasks, label))
 
     def _by_tile(self, runs: Mapping[SeasonLead, Any], found: list[Any]) -> ByTile:
         count = len(self.tiles)
         return {run: found[n * count : (n + 1) * count] for n, run in enumerate(runs)}
 
-    def fit(self, issue: int) -> tuple[dict[SeasonLead, Any], ByTile]:
+    def fit(self, issue: int, runs: Iterable[SeasonLead]) -> tuple[dict[SeasonLead, Any], ByTile]:
         """The `Pooled` part and each tile's `CellFit`, from the seasons ended by `issue`."""
-        ends = {run: run.season.upcoming(issue)[0] - 1 for run in self.runs}
+        ends = {run: run.season.upcoming(issue)[0] - 1 for run in runs}
         designs, label = self.designs(ends), "Fitting the final models"
         shared = [task(steps.fit_final, self.job(run), designs[run], issue) for run in ends]
         tasks = [
@@ -206,7 +209,7 @@ class Engine:
     def hindcast_array(self, run: SeasonLead, parts: list[Any], years: Array) -> xr.Dataset:
         """One run's tiles as lazy arrays over `years`, NaN in those that were not scored."""
         tiles = zip(parts, self.tiles, strict=True)
-        maps = [task(steps.hindcast_maps, part, tile, years, True) for part, tile in tiles]
+        maps = [task(steps.hindcast_maps, part, tile, years) for part, tile in tiles]
         names = [*hindcast_variables(self.target), "scenario_rank"]
         found = {name: self._joined(maps, name, dims_of(name), years) for name in names}
         found["scored"] = self._joined(self._cell_maps(run), "scored", ())
@@ -247,6 +250,12 @@ class Engine:
         return xr.DataArray(
             values, coords, [*dims, *self.tiling.sizes], attrs=described(name, self.target)
         )
+
+
+def scored_years(lessons: list[tuple[Engine, Any, list[Any]]]) -> Array:
+    """The years that one run's settled lessons forecast."""
+    years = [fit.field("test") for _, _, fits in lessons for fit in fits if fit]
+    return np.concatenate([np.zeros(0, int), *years])
 
 
 def _filled(maps: Arrays, name: str, shape: tuple[int, ...], fill: np.generic) -> Array:

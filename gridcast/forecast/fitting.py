@@ -4,6 +4,7 @@ Models see outcomes only through `Cells`, which holds those of the training year
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -39,6 +40,11 @@ class SharedFit:
     test: Array
     """The years that it is to forecast."""
     rain: RainShared | None = None
+
+    @cached_property
+    def memo(self) -> dict[object, Array]:
+        """For `Features.memo`, so that what one tile builds of the fold serves the next."""
+        return {}
 
 
 @dataclass(frozen=True)

@@ -23,7 +23,7 @@ from gridcast.conventions import (
 from gridcast.errors import GridcastError
 from gridcast.folds import Scheme
 from gridcast.forecast import question
-from gridcast.forecast.engine import FILLS, Engine
+from gridcast.forecast.engine import Engine
 from gridcast.forecast.predictors import (
     Predictor,
     as_fitted,
@@ -32,7 +32,8 @@ from gridcast.forecast.predictors import (
     how_read,
     run_ages,
 )
-from gridcast.forecast.storage import Fit, open_fits, read_fit, write_fits
+from gridcast.forecast.steps import FILLS
+from gridcast.forecast.storage import Fit, FitWriter, read_fit, stored_runs
 from gridcast.forecast.target import Target, season_years
 from gridcast.grid.region import Region
 from gridcast.grid.tiles import blank_map, space_coordinates, with_places
@@ -103,7 +104,8 @@ def hindcast(
     runs = {SeasonLead(one, lead): season_years(data, one) for one in asked for lead in leads}
     check_reach(outside, list(runs))
     engine = _engine(data, outside, chosen.target(data), chosen, runs)
-    tiles = engine.hindcast(held_out, {run: record[-1] for run, record in runs.items()})
+    ends = {run: record[-1] for run, record in runs.items()}
+    tiles = engine.hindcast(engine.lessons(held_out, ends), ends)
 
     def of_run(run: SeasonLead) -> xr.Dataset:
         first, last = years or (-np.inf, np.inf)
@@ -179,7 +181,7 @@ class Forecaster:
             outside = as_published(outside, issued)
         check_reach(outside, [run])
         target, years = self.options.target(data), season_years(data, self.season)
-        pooled, tiles = _engine(data, outside, target, self.options, {run: years}).fit(last)
+        pooled, tiles = _engine(data, outside, target, self.options, {run: years}).fit(last, [run])
         shared, parts = dask.compute(pooled[run], tiles[run])
         labels = {"predictors": read, "run_ages": run_ages(outside, *run)}
         fit = Fit(run, target, self.options.settings, shared.get(), labels)
@@ -266,8 +268,8 @@ class Forecaster:
         """Write the fitted models as plain arrays in a NetCDF file."""
         fit = self._fitted()
         cells: Any = fit.cell_fit()
-        with atomic(Path(path)) as partial:
-            write_fits(partial, self._header, [(fit, [cells])])
+        with atomic(Path(path)) as partial, FitWriter(partial, self._header) as writer:
+            writer.write(fit, [cells], len(cells.cell))
 
     @classmethod
     def load(
@@ -283,17 +285,14 @@ class Forecaster:
 
         A file holds no code, so any `models` or `index` of your own are given again.
         """
-        tree, groups = open_fits(Path(path))
-        with tree:
-            fitting = [
-                r for r in groups if season in (None, r.season.name) and lead in (None, r.lead)
-            ]
-            if len(fitting) != 1:
-                held = ", ".join(map(str, groups))
-                raise GridcastError(f"{path} holds {held}. Choose one with `season` and `lead`.")
-            fit = read_fit(groups[fitting[0]], models, index)
+        groups = stored_runs(Path(path))[1]
+        fitting = [r for r in groups if season in (None, r.season.name) and lead in (None, r.lead)]
+        if len(fitting) != 1:
+            held = ", ".join(map(str, groups))
+            raise GridcastError(f"{path} holds {held}. Choose one with `season` and `lead`.")
+        with read_fit(Path(path), groups[fitting[0]][0], models, index) as fit:
             fit.cells.load()
-            header = tree.to_dataset().load()
+        header = xr.load_dataset(path, engine="netcdf4")
         forecaster = cls(*fit.run)
         forecaster.options = question.Options.like(fit.target, fit.settings)
         forecaster._fit, forecaster._header = fit, header

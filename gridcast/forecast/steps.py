@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -25,7 +26,13 @@ from gridcast.models.features import NEAR_YEARS, Features
 from gridcast.models.settings import Settings
 from gridcast.seasons import SeasonLead
 
-CELLS_PER_TILE = 256
+CELLS_PER_TILE = 1024
+FILLS: dict[str, np.generic] = {
+    "scored": np.int16(0),
+    "flags": np.int16(Flag.NO_DATA),
+    "scenario_rank": np.uint8(NEAR_YEARS),
+}
+"""What stands where there is no value, in the variables that are not floats."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,7 +62,7 @@ class Lesson:
 
     laid: Laid
     design: Held[Design]
-    folds: list[Held[SharedFit]]
+    folds: list[Held[SharedFit] | None]
 
 
 @dataclass(frozen=True)
@@ -168,52 +175,52 @@ def fit_tile(
     if not len(laid.cell):
         return None
     table, shared = design.get().table, pooled.get().shared
-    cases = laid.cases.get().until(table.years[-1])
 
     def make() -> CellFit:
-        return fit_cells(Features(table, shared.features), cases, shared, job.target, job.settings)
+        cases = laid.cases.get().until(table.years[-1])
+        return fit_cells(
+            Features(table, shared.features, shared.memo), cases, shared, job.target, job.settings
+        )
 
-    return job.store.keep(CellFit, make, cases, design, pooled, job.target, job.settings)
+    return job.store.keep(CellFit, make, laid.cases, design, pooled, job.target, job.settings)
 
 
-def lesson(laid: Laid, design: Held[Design], folds: Sequence[Held[SharedFit] | None]) -> Lesson:
-    return Lesson(laid, design, [fold for fold in folds if fold])
-
-
-def hindcast(job: Job, lessons: Sequence[Lesson], end: int) -> Held[Hindcast] | None:
-    """Fit and forecast a tile in every fold."""
-    if not any(one.folds for one in lessons):
+def hindcast(
+    job: Job, lessons: Sequence[Lesson], end: int, laid: Laid, ending: tuple[Any, Tile]
+) -> Held[Any] | None:
+    """Fit and forecast a tile in every fold. `ending` has any function that digests the result."""
+    folds, (finish, tile) = [(one, fold) for one in lessons for fold in one.folds if fold], ending
+    if not folds:
         raise GridcastError(
             f"Too few years: no {job.run.season.name} season has enough years with observations "
             "and predictors before it for the 'forward' scheme. Use a longer record, or 'blocks'."
         )
-    if not len(lessons[0].laid.cell):
+    if not len(laid.cell):
         return None
-    cases = [one.laid.cases.get().until(end) for one in lessons]
 
-    def make() -> Hindcast:
-        folds = [
-            _one_fold(job, one.design.get(), own, fold.get())
-            for one, own in zip(lessons, cases, strict=True)
-            for fold in one.folds
-        ]
-        years, found, ranks, selected = zip(*folds, strict=True)
+    def make() -> Any:
+        cases = {id(one): one.laid.cases.get().until(end) for one in lessons}
+        each = [_one_fold(job, one.design.get(), cases[id(one)], fold.get()) for one, fold in folds]
+        years, found, ranks, selected = zip(*each, strict=True)
         maps = {
             name: np.concatenate([one[name] for one in found], dims_of(name).index("year"))
             for name in hindcast_variables(job.target)
         }
         numbers = np.repeat(np.arange(len(folds)), list(map(len, years)))
-        by_fold = np.array(ranks), np.array(selected)
-        return Hindcast(cases[0].cell, np.concatenate(years), numbers, maps, *by_fold)
+        whole = Hindcast(
+            laid.cell, np.concatenate(years), numbers, maps, np.array(ranks), np.array(selected)
+        )
+        return finish(whole, laid, tile) if finish else whole
 
-    fits = tuple(fold for one in lessons for fold in one.folds)
-    return job.store.keep(Hindcast, make, tuple(cases), fits, job.target)
+    sources = tuple((one.laid.cases, fold) for one, fold in folds)
+    kind, counted = finish.kind if finish else Hindcast, (laid.scored, laid.weight)
+    return job.store.keep(kind, make, sources, end, counted, finish, job.target)
 
 
 def _one_fold(
     job: Job, design: Design, cases: Cases, shared: SharedFit
 ) -> tuple[Array, Arrays, Array, Array]:
-    features = Features(design.table, shared.features)
+    features = Features(design.table, shared.features, shared.memo)
     own = fit_cells(features, cases, shared, job.target, job.settings)
     found = predict(features, cases, (shared, own), shared.test, job.target, job.settings)
     return shared.test, found, own.ranks.T, selected_rows(own.states, len(cases.cell)).T
@@ -252,22 +259,28 @@ def _other_observations() -> GridcastError:
     )
 
 
-def hindcast_maps(
-    held: Held[Hindcast] | None, tile: Tile, years: Array, ranks: bool = False
-) -> Arrays:
+def on_years(found: Hindcast, years: Array, **more: Array) -> Arrays:
+    """A hindcast's variables, and any `more`, on a longer axis of years."""
+    maps = found.maps | more
+    if np.array_equal(found.years, years):
+        return maps
+    for name, values in maps.items():
+        axis = dims_of(name).index("year")
+        shape = (*values.shape[:axis], len(years), *values.shape[axis + 1 :])
+        maps[name] = np.full(shape, FILLS.get(name, np.nan), values.dtype)
+        maps[name][(slice(None),) * axis + (np.searchsorted(years, found.years),)] = values
+    return maps
+
+
+def hindcast_maps(held: Held[Hindcast] | None, tile: Tile, years: Array) -> Arrays:
     """A tile's hindcast on its cells and on `years`; nothing for a tile without data."""
     if held is None:
         return {}
-    found, maps = held.get(), {}
-    extra = {"scenario_rank": found.ranks[found.fold]} if ranks else {}
-    for name, values in (found.maps | extra).items():
-        axis, fill = dims_of(name).index("year"), NEAR_YEARS if name in extra else np.nan
-        whole = np.full(
-            (*values.shape[:axis], len(years), *values.shape[axis + 1 :]), fill, values.dtype
-        )
-        whole[(slice(None),) * axis + (np.searchsorted(years, found.years),)] = values
-        maps[name] = tile.spread(whole, found.cell, fill)
-    return maps
+    found = held.get()
+    maps = on_years(found, years, scenario_rank=found.ranks[found.fold])
+    return {
+        name: tile.spread(one, found.cell, FILLS.get(name, np.nan)) for name, one in maps.items()
+    }
 
 
 def forecast_maps(found: Forecast | None, tile: Tile) -> Arrays:

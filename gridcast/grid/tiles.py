@@ -19,6 +19,8 @@ class Tile:
 
     window: dict[str, slice]
     grid: tuple[int, ...]
+    chunk: tuple[int, ...]
+    """The shape of a whole tile, which one at the grid's edge falls short of."""
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -30,7 +32,12 @@ class Tile:
         axes = np.ix_(*(np.arange(part.start, part.stop) for part in self.window.values()))
         return np.ravel_multi_index(axes, self.grid).ravel()
 
-    def spread(self, values: Array, cells: Array, fill: float = np.nan) -> Array:
+    def positions(self, cells: Array | None = None) -> Array:
+        """Where the tile's cells, or some of them, lie in a flattened whole tile."""
+        every = np.arange(math.prod(self.chunk)).reshape(self.chunk)[tuple(map(slice, self.shape))]
+        return every.ravel() if cells is None else every.ravel()[np.searchsorted(self.cells, cells)]
+
+    def spread(self, values: Array, cells: Array, fill: Any = np.nan) -> Array:
         """Values (..., cell) of some of the tile's cells, laid out on the tile."""
         whole = np.full((*values.shape[:-1], math.prod(self.shape)), fill, values.dtype)
         whole[..., np.searchsorted(self.cells, cells)] = values
@@ -67,7 +74,9 @@ class Tiling:
             for size, side in zip(self.sizes.values(), self.chunks.values(), strict=True)
         ]
         return [
-            Tile(dict(zip(self.sizes, window, strict=True)), tuple(self.sizes.values()))
+            Tile(
+                dict(zip(self.sizes, window, strict=True)), self.shape, tuple(self.chunks.values())
+            )
             for window in itertools.product(*parts)
         ]
 
@@ -103,20 +112,20 @@ class _Call:
 
     def __init__(self, function: Callable[..., Any], arguments: list[Any], gaps: list[int]) -> None:
         self.function, self.arguments, self.gaps = function, arguments, gaps
-        self.__name__ = function.__name__
+        self.__name__ = getattr(function, "__name__", "call")
 
     def __call__(self, *computed: Any) -> Any:
         filled = dict(enumerate(self.arguments)) | dict(zip(self.gaps, computed, strict=True))
         return self.function(*filled.values())
 
 
-def _is_lazy(argument: Any) -> bool:
+def is_lazy(argument: Any) -> bool:
     return any(map(dask.is_dask_collection, argument if isinstance(argument, list) else [argument]))
 
 
 def task(function: Callable[..., Any], *arguments: Any) -> Any:
     """A delayed call. Arguments that are dask collections, or lists of them, are computed first."""
-    gaps = [position for position, argument in enumerate(arguments) if _is_lazy(argument)]
+    gaps = [position for position, argument in enumerate(arguments) if is_lazy(argument)]
     settled = [None if position in gaps else one for position, one in enumerate(arguments)]
     call = dask.delayed(_Call(function, settled, gaps), pure=False, traverse=False)
     return call(*(arguments[position] for position in gaps))

@@ -1,17 +1,14 @@
-"""CF-compliant NetCDF results, written whole or a tile at a time."""
+"""CF-compliant NetCDF results."""
 
 import _thread
 import signal
 import threading
 import traceback
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from types import FrameType
-from typing import Any
 
-import netCDF4
-import numpy as np
 import xarray as xr
 
 _AXES = {
@@ -94,57 +91,3 @@ def safe_interrupts() -> Iterator[None]:
             retry.cancel()
     if retries:
         raise KeyboardInterrupt
-
-
-class TileWriter:
-    """A file whose variables arrive in parts. What never arrives is NaN, or zero for integers."""
-
-    def __init__(self, file: Any, chunks: Mapping[str, int], labels: str, packed: bool) -> None:
-        self._file, self._chunks, self._labels, self._packed = file, chunks, labels, packed
-
-    def write(self, part: Mapping[Any, Any], window: Mapping[str, slice]) -> None:
-        """Put variables, each an xarray object or the arguments of one, in a window of the file."""
-        for name, given in part.items():
-            values = xr.as_variable(given)
-            if name not in self._file.variables:
-                self._create(name, values)
-            where = tuple(window.get(str(dim), slice(None)) for dim in values.dims)
-            self._file[name][where] = values.to_numpy()
-
-    def fill(self, name: str, values: Any, window: Mapping[str, slice]) -> None:
-        """Put values in the blanks of a window of a variable that has been written."""
-        variable = self._file[name]
-        where = tuple(window.get(dim, slice(None)) for dim in variable.dimensions)
-        variable[where] = np.fmax(np.ma.filled(variable[where], np.nan), values)
-
-    def _create(self, name: str, values: xr.Variable) -> None:
-        sizes = {dim: len(self._file.dimensions[dim]) for dim in values.dims}
-        is_float = values.dtype.kind == "f"
-        variable = self._file.createVariable(
-            name,
-            "f4" if is_float else values.dtype,
-            values.dims,
-            zlib=self._packed,
-            complevel=1,
-            chunksizes=[min(self._chunks.get(str(dim), n), n) for dim, n in sizes.items()],
-            fill_value=np.float32("nan") if is_float else None,
-            chunk_cache=1,  # chunks are written whole, so a cache would only hold memory
-        )
-        on_places = {"coordinates": self._labels} if self._labels and "place" in sizes else {}
-        variable.setncatts(values.attrs | on_places)
-        if not is_float:
-            variable[...] = 0
-
-
-@contextmanager
-def tile_writer(
-    path: Path, header: xr.Dataset, chunks: Mapping[str, int], packed: bool = True
-) -> Iterator[TileWriter]:
-    """Start a file with the coordinates and attributes of `header`."""
-    write_netcdf(header, path)
-    labels = " ".join(str(name) for name in header.coords if name not in header.dims)
-    with disk_errors(path), netCDF4.Dataset(path, "a") as file:
-        for dim, size in header.sizes.items():
-            if dim not in file.dimensions:
-                file.createDimension(str(dim), size)
-        yield TileWriter(file, chunks, labels, packed)

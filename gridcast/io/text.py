@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+import shutil
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
@@ -38,6 +39,16 @@ def write_table(table: pd.DataFrame | Iterable[pd.DataFrame], path: Path) -> Non
         for piece in [table] if isinstance(table, pd.DataFrame) else table:
             guarded = _replace_in_text(piece, f"^(?={_FORMULA})", "'")
             guarded.to_csv(file, index=False, header=not file.tell(), float_format="%.6g")
+
+
+def join_tables(parts: Iterable[Path], path: Path) -> None:
+    """Write the rows of tables with the same columns as one."""
+    with atomic(path) as partial, partial.open("wb") as whole:
+        for part in parts:
+            with part.open("rb") as rows:
+                header = rows.readline()
+                whole.write(b"" if whole.tell() else header)
+                shutil.copyfileobj(rows, whole)
 
 
 def read_result_table(path: Path) -> pd.DataFrame:

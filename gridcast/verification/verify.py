@@ -1,6 +1,7 @@
 """Verification of a hindcast: by cell, pooled, and of the area in drought."""
 
 import uuid
+from collections.abc import Iterable
 from numbers import Real
 from typing import Any
 
@@ -100,14 +101,8 @@ def verify(
         hindcast = _of_terciles(hindcast)
     categories = Categories.from_attrs(hindcast.attrs)
     data = _arranged(hindcast, weights, categories)
-    if warn_at is None:
-        warn_at = doubled_odds(1 - categories.shares[0])
-    elif str(warn_at) != "likeliest" and not (isinstance(warn_at, Real) and 0 < warn_at < 1):
-        raise GridcastError(f"warn_at is {warn_at!r}. Give a probability, or 'likeliest'.")
-    models = tuple(map(str, data["model"].values))
-    question = Question(categories, models, warn_at, hindcast.attrs.get("scheme") == "blocks")
+    question = question_for(categories, data["model"].values, hindcast.attrs.get("scheme"), warn_at)
 
-    space = space_dims(data)
     blocks = {name: data[name].data.to_delayed(optimize_graph=False) for name in data.data_vars}
     layout = blocks["weight"].shape[1:]
     pairs = list(np.ndindex(data.sizes["season"], data.sizes["lead"]))
@@ -127,8 +122,43 @@ def verify(
         jobs.append(([maps for maps, _ in tallies], totals))
     results = dask.compute(*jobs, scheduler=scheduler)
 
+    maps = [_joined(parts, layout) for parts, _ in results]
+    like = data["expected"].isel(year=0, drop=True).assign_attrs(hindcast.attrs)
+    return _assembled(maps, [pooled for _, pooled in results], question, like)
+
+
+def question_for(
+    categories: Categories,
+    models: Iterable[object],
+    scheme: str | None,
+    warn_at: Rule | None = None,
+) -> Question:
+    if warn_at is None:
+        warn_at = doubled_odds(1 - categories.shares[0])
+    elif str(warn_at) != "likeliest" and not (isinstance(warn_at, Real) and 0 < warn_at < 1):
+        raise GridcastError(f"warn_at is {warn_at!r}. Give a probability, or 'likeliest'.")
+    return Question(categories, tuple(map(str, models)), warn_at, scheme == "blocks")
+
+
+def skill_of_run(
+    maps: Arrays, by_year: Arrays, question: Question, like: xr.DataArray
+) -> xr.Dataset:
+    """What `verify` gives for one run, from its tallies. `like` is a map with its season and lead."""
+    shaped = {name: values.reshape(-1, *like.shape) for name, values in maps.items()}
+    like = like.expand_dims(["season", "lead"]).expand_dims(model=list(question.models))
+    return _assembled([shaped], [_pooled(by_year, question)], question, like)
+
+
+def _assembled(
+    by_cell: list[Arrays],
+    pooled: list[tuple[list[str], Arrays]],
+    question: Question,
+    like: xr.DataArray,
+) -> xr.Dataset:
+    """The scores of every pair of `like`'s seasons and leads."""
+
     def by_run(arrays: Arrays, dims: dict[str, tuple[str, ...]]) -> dict[str, Any]:
-        shape = data.sizes["season"], data.sizes["lead"]
+        shape = like.sizes["season"], like.sizes["lead"]
         return {
             name: (
                 ("season", "lead", "model", *dims[name]),
@@ -137,14 +167,11 @@ def verify(
             for name, values in arrays.items()
         }
 
-    maps = stacked([_joined(parts, layout) for parts, _ in results])
-    tables = stacked([found for _, (_, found) in results])
+    maps, tables = stacked(by_cell), stacked([found for _, found in pooled])
     maps["significant"] = uncertainty.by_cell(maps, maps.pop("gain"), tables["skill_shown"])
-    skill = xr.Dataset(
-        by_run(maps, dict.fromkeys(maps, space)) | by_run(tables, _TABLE_DIMS),
-        coords=data["expected"].isel(year=0, drop=True).coords,
-    ).assign_coords(score=results[0][1][0])
-    return _described(skill, hindcast.attrs, question)
+    variables = by_run(maps, dict.fromkeys(maps, space_dims(like))) | by_run(tables, _TABLE_DIMS)
+    skill = xr.Dataset(variables, like.coords).assign_coords(score=pooled[0][0])
+    return _described(skill, like.attrs, question)
 
 
 def skill_table(skill: xr.Dataset) -> pd.DataFrame:

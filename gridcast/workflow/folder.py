@@ -20,6 +20,7 @@ log = logging.getLogger(__name__)
 WORK = ".gridcast"
 # The second copy outlives the work folder, which people delete to save space.
 _LEDGERS = (f"{WORK}/ledger.json", "gridcast-files.json")
+_LARGE_BYTES = 2**22
 _PARTIAL = f"{PARTIAL_PREFIX}*"
 
 
@@ -45,6 +46,8 @@ class Folder:
         self.work = self.path / WORK
         self._ledger: dict[str, Any] = {"stages": {}, "files": {}}
         self._hashes: dict[str, str] = {}
+        self.spread: Callable[..., Iterable[str]] = map
+        """Maps a function over files; a run has its workers do so."""
 
     @contextmanager
     def locked(self) -> Iterator[Self]:
@@ -112,11 +115,11 @@ class Folder:
         return self._ledger["stages"].get(stage, {}).get("key")
 
     def is_current(self, stage: str, key: str) -> bool:
-        return self.key(stage) == key and all(map(self.owns, self._files(stage)))
+        return self.key(stage) == key and all(map(self.owns, self.files(stage)))
 
     def holds(self, stage: str) -> bool:
         """Whether the stage has finished and its results are there, whatever their key."""
-        shown = (name for name in self._files(stage) if not name.startswith(WORK))
+        shown = (name for name in self.files(stage) if not name.startswith(WORK))
         return self.key(stage) is not None and all((self.path / name).exists() for name in shown)
 
     @contextmanager
@@ -137,22 +140,21 @@ class Folder:
         finally:
             shutil.rmtree(staging, ignore_errors=True)
 
-    def _files(self, stage: str) -> list[str]:
+    def files(self, stage: str) -> list[str]:
         return self._ledger["stages"].get(stage, {}).get("files", [])
 
     def _install(self, stage: str, key: str, staging: Path, untrue: Sequence[str]) -> None:
-        new = {
-            path.relative_to(staging).as_posix(): _content(path)
-            for path in sorted(staging.rglob("*"))
-            if path.is_file()
-        }
-        self.check_free([*new, *(name for other in untrue for name in self._files(other))])
-        for other in filter(self._files, untrue):
+        paths = [path for path in sorted(staging.rglob("*")) if path.is_file()]
+        large = [path for path in paths if path.stat().st_size > _LARGE_BYTES]
+        hashes = dict(zip(large, self.spread(_content, large), strict=True))
+        new = {p.relative_to(staging).as_posix(): hashes.get(p) or _content(p) for p in paths}
+        self.check_free([*new, *(name for other in untrue for name in self.files(other))])
+        for other in filter(self.files, untrue):
             self._replace(other, None, staging, {})
         self._replace(stage, key, staging, new)
 
     def _replace(self, stage: str, key: str | None, staging: Path, new: dict[str, str]) -> None:
-        files, outdated = self._ledger["files"], set(self._files(stage)) - set(new)
+        files, outdated = self._ledger["files"], set(self.files(stage)) - set(new)
         # Claim the files before moving them, so that a run killed half-way still knows its own.
         for name, content in new.items():
             files[name] = [*files.get(name, []), content]

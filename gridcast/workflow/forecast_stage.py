@@ -12,12 +12,12 @@ from gridcast.conventions import NORMAL, Array, Arrays, normal_attrs, or_worse, 
 from gridcast.decisions.areas import exposure_table
 from gridcast.decisions.chances import Draws, all_zones
 from gridcast.decisions.triggers import stored_triggers
-from gridcast.forecast.engine import FILLS, Engine
+from gridcast.forecast.engine import Engine
 from gridcast.forecast.explain import explain, row_totals
 from gridcast.forecast.predict import QUANTILES, described, dims_of
 from gridcast.forecast.rain import rain_attrs
-from gridcast.forecast.steps import Forecast, Laid
-from gridcast.forecast.storage import Fit, open_fits, read_fit
+from gridcast.forecast.steps import FILLS, Forecast, Laid
+from gridcast.forecast.storage import Fit, read_fit, stored_runs
 from gridcast.grid.area import area_sums
 from gridcast.grid.tiles import task
 from gridcast.io.cpt_writer import write_cpt
@@ -44,12 +44,12 @@ def forecast_name(season: Season, year: int) -> str:
 
 
 def write_forecasts(job: Job, engine: Engine, folder: Folder, out: Path) -> None:
-    tree, groups = open_fits(folder.path / File.MODEL)
+    groups = stored_runs(folder.path / File.MODEL)[1]
     areas, exposed, chances = [], [], {}
-    with tree, at(job.study, "forecast"):
+    with at(job.study, "forecast"):
         for run, year in job.forecasts.items():
-            fit = read_fit(groups[run], job.settings.models)
-            found = _forecast(job, engine, fit)
+            with read_fit(folder.path / File.MODEL, groups[run][0], job.settings.models) as fit:
+                found = _forecast(job, engine, fit)
             _write_maps(job, engine, folder, fit, found, out)
             weights, categories = job.region.weights(run.season.name), job.target.categories
             ranks, case = found.maps["scenario_rank"], np.zeros(1, int)

@@ -1,6 +1,6 @@
 """The index stage: the index at every scale, today's conditions and the history of drought."""
 
-from contextlib import ExitStack
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
@@ -21,19 +21,20 @@ from gridcast.indices.definitions import index_named
 from gridcast.indices.events import drought_events
 from gridcast.indices.flags import judged
 from gridcast.indices.standard import departure
-from gridcast.io.results import tile_writer
-from gridcast.io.text import write_table
+from gridcast.io.packed import Chunks, PackedFile, Packer, Precision
+from gridcast.io.text import join_tables, write_table
 from gridcast.results import File
 from gridcast.seasons import Season
 from gridcast.verification.deterministic import ratio
 from gridcast.workflow.folder import WORK, Folder, part_of
 from gridcast.workflow.job import Job
-from gridcast.workflow.parallel import compute_each
-from gridcast.workflow.store import load, save
+from gridcast.workflow.parallel import alone, compute_all, compute_each
+from gridcast.workflow.store import DiskStore, OnDisk, load, save
 
 MOST_CELLS_FOR_EVENTS = 20_000
 _TOTALS = Path(WORK) / "totals.npz"
 _CELLS_PER_TILE = 2304
+_MONTHS_A_CHUNK = 24
 _RAIN_WINDOWS = (1, 3, 6)
 _CONDITION_SCALES = (3, 6)
 
@@ -53,6 +54,8 @@ class _Request:
     years: Array
     issue: int
     events: bool
+    labels: dict[str, object]
+    store: DiskStore
 
     @property
     def windows(self) -> list[int]:
@@ -73,9 +76,9 @@ class _Request:
 
 @dataclass(frozen=True)
 class _Found:
-    files: dict[File, dict[str, xr.Variable]]
+    files: dict[File, OnDisk[Chunks]]
     sums: dict[str | None, Arrays]
-    events: pd.DataFrame | None
+    events: Path
 
 
 class _TileIndices:
@@ -189,16 +192,31 @@ def _tile(observations: xr.Dataset, tile: Tile, request: _Request, region: Regio
             for name, one in seasonal.items()
         },
     }
-    events = None
+    events = request.store.scratch(".csv")
     if request.events:
         longest = indices.values(target.index.name, max(scale for _, scale in listed.values()))
         coords = indices.observations[target.index.inputs[0]].coords
-        limit = target.categories.limits[0]
-        events = drought_events(xr.DataArray(longest, coords), limit, categories=target.categories)
-    return _Found(files, sums, events)
+        record, categories = xr.DataArray(longest, coords), target.categories
+        write_table(drought_events(record, categories.limits[0], categories=categories), events)
+    pack, held = Packer(tile, None, {"time": _MONTHS_A_CHUNK, "season": 1}), {}
+    for file, variables in files.items():
+        precision: Precision = "fine" if file == File.INDEX else "exact"
+        parts = {
+            name: pack.variable(one, request.labels, precision) for name, one in variables.items()
+        }
+        held |= {file: request.store.hold(Chunks(parts))} if parts else {}
+    return _Found(held, sums, events)
 
 
-def write_index(job: Job, observations: xr.Dataset, out: Path) -> None:
+def _write(path: Path, header: xr.Dataset, tiles: Sequence[OnDisk[Chunks]]) -> None:
+    with PackedFile(path, header) as file:
+        for held in tiles:
+            file.add(held.get().parts)
+    for held in tiles:
+        held.path.unlink(missing_ok=True)
+
+
+def write_index(job: Job, observations: xr.Dataset, store: DiskStore, out: Path) -> None:
     study, inputs, region = job.study, job.inputs, job.region
     names = [season.name for season in inputs.seasons]
     request = _Request(
@@ -209,6 +227,8 @@ def write_index(job: Job, observations: xr.Dataset, out: Path) -> None:
         np.unique(np.concatenate([job.years(season) for season in inputs.seasons])),
         inputs.issue,
         job.like.size <= MOST_CELLS_FOR_EVENTS and not job.target.seasonal_totals,
+        job.labels,
+        store,
     )
     tiling = Tiling.of(job.like, _CELLS_PER_TILE)
     parts = {number: region.within(tile.cells) for number, tile in enumerate(tiling.tiles)}
@@ -222,28 +242,18 @@ def write_index(job: Job, observations: xr.Dataset, out: Path) -> None:
         File.CONDITIONS: job.header(),
         File.OBSERVED: job.header(season=names, year=request.years),
     }
-    sums, events = {name: ZoneSums(len(region.zones)) for name in (None, *names)}, []
-    with ExitStack() as stack:
-        # Index values hardly compress, and packing them would take longer than computing them.
-        writers = {
-            name: stack.enter_context(
-                tile_writer(out / name, header, tiling.chunks | {"time": 24}, name != File.INDEX)
-            )
-            for name, header in headers.items()
-        }
-        results = compute_each(tasks, "Computing the index")
-        for tile, part, found in zip(tiling.tiles, parts.values(), results, strict=True):
-            for name, variables in found.files.items():
-                for variable in variables.values():
-                    variable.attrs |= job.labels
-                writers[name].write(variables, tile.window)
-            for season, own in found.sums.items():
-                sums[season].add(part.rows, own)
-            events.append(found.events)
-    if not found.files[File.CONDITIONS]:
-        (out / File.CONDITIONS).unlink()
+    sums, found = {name: ZoneSums(len(region.zones)) for name in (None, *names)}, []
+    for part, own in zip(parts.values(), compute_each(tasks, "Computing the index"), strict=True):
+        for season, totals in own.sums.items():
+            sums[season].add(part.rows, totals)
+        found.append(replace(own, sums={}))
+    writes = [
+        task(alone, _write, out / file, headers[file], [own.files[file] for own in found])
+        for file in found[0].files
+    ]
+    compute_all(writes, "Writing the index")
     if request.events:
-        write_table(pd.concat(events), out / File.EVENTS)
+        join_tables([own.events for own in found], out / File.EVENTS)
     if sums[None].sums:
         table = _conditions_table(sums[None].sums, region.zones, request.windows)
         write_table(table, out / File.CONDITIONS_TABLE)

@@ -79,6 +79,7 @@ class Job:
             self.event = self.rule.event(self.target.categories, self.target.rain)
         # No hash can vouch for a caller's own code, so nothing that it made is used twice.
         self.own_code = uuid.uuid4().hex if self.settings.given else ""
+        self.code = code_digest() + self.own_code
         self.scheme = Scheme(
             hindcast.scheme, hindcast.block, hindcast.gap, hindcast.years, hindcast.train
         )

@@ -10,6 +10,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import xarray as xr
 
 from gridcast.conventions import month_label, this_month
@@ -30,20 +31,34 @@ _CSV: dict[str, Any] = {"encoding": "utf-8", "newline": ""}
 
 def _rows(folder: Folder, stage: str) -> Iterator[list[str]]:
     """The header of area.csv, and a stage's rows of it. Its own copy may have been deleted."""
-    part = folder.path / part_of(stage)
-    with (part if part.exists() else folder.path / "area.csv").open(**_CSV) as file:
-        rows = csv.reader(file)
-        yield (header := next(rows))
-        column, kind = header.index("kind"), {"index": "observed"}.get(stage, stage)
-        yield from (row for row in rows if row[column] == kind)
+    kind = {"index": "observed"}.get(stage, stage)
+    for number, path in enumerate(_parts(folder, stage) or [folder.path / "area.csv"]):
+        with path.open(**_CSV) as file:
+            rows = csv.reader(file)
+            header = next(rows)
+            column = header.index("kind")
+            yield from [header][number:]
+            yield from (row for row in rows if row[column] == kind)
+
+
+def _parts(folder: Folder, stage: str) -> list[Path]:
+    """A stage's own copies of its rows, if they are all there."""
+    names = [
+        name for name in folder.files(stage) if name.startswith(part_of(stage).as_posix()[:-4])
+    ]
+    paths = [folder.path / name for name in sorted(names)]
+    return paths if all(path.exists() for path in paths) else []
 
 
 def keeps_areas(folder: Folder, staging: Path, stage: str) -> bool:
     """Whether a stage's new rows of area.csv include all its old ones."""
     if not folder.owns("area.csv"):
         return False
+    old = _rows(folder, stage)
+    width = len(next(old))  # release 0.1.0 had fewer columns
     with (staging / part_of(stage)).open(**_CSV) as file:
-        return set(map(tuple, _rows(folder, stage))) <= set(map(tuple, csv.reader(file)))
+        new = {hash(tuple(row[:width])) for row in csv.reader(file)}
+    return all(hash(tuple(row)) in new for row in old)
 
 
 def continues(folder: Folder, staging: Path) -> bool:
@@ -58,9 +73,15 @@ def continues(folder: Folder, staging: Path) -> bool:
         name = next((name for name in old if name in new), None)
         spans = (slice(start, start + 24) for start in range(0, old.sizes["time"], 24))
         return name is not None and all(
-            (before := old[name].isel(time=span)).identical(new[name].reindex(time=before["time"]))
-            for span in spans
+            _same(old[name].isel(time=span), new[name]) for span in spans
         )
+
+
+def _same(before: xr.DataArray, after: xr.DataArray) -> bool:
+    """Whether the months of one index are in the other, to the precision of the file."""
+    after = after.reindex(time=before["time"])
+    is_close = before.shape == after.shape and np.allclose(before, after, 0, 1e-4, equal_nan=True)
+    return is_close and before.identical(after.copy(data=before.data))
 
 
 def write_manifest(
@@ -105,12 +126,13 @@ def _commentary(path: Path | None) -> str | None:
 def _write_areas(folder: Folder, stages: list[str], path: Path) -> None:
     with path.open("w", **_CSV) as whole:
         for stage in stages:
-            skipped = int(stage != stages[0])
-            if (part := folder.path / part_of(stage)).exists():
+            for part in (parts := _parts(folder, stage)):
                 with part.open(**_CSV) as lines:
-                    whole.writelines(islice(lines, skipped, None))
-            else:
-                rows = islice(_rows(folder, stage), skipped, None)
+                    header = lines.readline()
+                    whole.write("" if whole.tell() else header)
+                    shutil.copyfileobj(lines, whole)
+            if not parts:
+                rows = islice(_rows(folder, stage), bool(whole.tell()), None)
                 csv.writer(whole, lineterminator="\n").writerows(rows)
 
 

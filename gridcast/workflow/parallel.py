@@ -14,7 +14,7 @@ from concurrent.futures import Executor
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from itertools import islice
-from typing import Any
+from typing import Any, TypeVar
 
 import dask
 import dask.system
@@ -23,12 +23,16 @@ from dask.callbacks import Callback
 from threadpoolctl import threadpool_limits
 
 from gridcast.errors import GridcastError, require
+from gridcast.grid.tiles import task
 from gridcast.progress import progress
 from gridcast.study.schema import Cluster
 
 _CONNECT_SECONDS = 20
 _TASKS_A_WORKER = 2
 _MOST_AT_ONCE = 16
+_UNSAFE_LIBRARIES = threading.Lock()
+
+T = TypeVar("T")
 
 
 class LostWorkerError(OSError):
@@ -176,10 +180,19 @@ def _imported(modules: tuple[str, ...]) -> None:
         importlib.import_module(module)
 
 
-def map_in_processes(function: Callable[[Any], Any], items: Iterable[Any]) -> Iterable[Any]:
-    """`map` for work that is not thread-safe: on the local processes if there are any."""
-    pool = dask.config.get("scheduler", None)
-    return pool.map(function, items) if isinstance(pool, Executor) else map(function, items)
+def alone(function: Callable[..., T], *arguments: Any) -> T:
+    """Call a function that no other thread may run beside it, as with HDF5 and matplotlib."""
+    with _UNSAFE_LIBRARIES:
+        return function(*arguments)
+
+
+def map_each(function: Callable[[Any], T], items: Iterable[Any]) -> Sequence[T]:
+    """`map` on the workers."""
+    return _computed([task(function, item) for item in items], lambda: None)
+
+
+def map_alone(function: Callable[[Any], T], items: Iterable[Any]) -> Sequence[T]:
+    return map_each(partial(alone, function), items)
 
 
 def compute_all(tasks: Sequence[Any], label: str) -> Sequence[Any]:
@@ -204,7 +217,7 @@ def compute_each(
             for start in range(0, len(tasks), size):
                 yield from _computed(tasks[start : start + size], advance)
             return
-        futures = map(client.compute if client else partial(pool.submit, _alone), tasks)
+        futures = map(client.compute if client else partial(pool.submit, _in_worker), tasks)
         running = deque(islice(futures, size))
         while running:
             result = running.popleft().result()
@@ -213,5 +226,5 @@ def compute_each(
             yield result
 
 
-def _alone(task: Any) -> Any:
-    return task.compute(scheduler="synchronous")
+def _in_worker(delayed: Any) -> Any:
+    return delayed.compute(scheduler="synchronous")

@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import cached_property
@@ -17,8 +17,8 @@ from gridcast.errors import GridcastError, suggest
 from gridcast.forecast.engine import Engine
 from gridcast.forecast.fitting import CellFit, SharedFit
 from gridcast.forecast.predictors import Predictor
-from gridcast.forecast.steps import Hindcast
 from gridcast.forecast.storage import Pooled
+from gridcast.grid.tiles import task
 from gridcast.io.results import safe_interrupts
 from gridcast.products.publish import publish
 from gridcast.progress import progress
@@ -29,15 +29,23 @@ from gridcast.study.schema import Study
 from gridcast.workflow.archive import archive_bulletin, archive_forecast, previous_issue
 from gridcast.workflow.folder import Folder
 from gridcast.workflow.forecast_stage import forecast_name, write_forecasts
-from gridcast.workflow.hindcast_stage import write_hindcast
+from gridcast.workflow.hindcast_stage import HindcastStage
+from gridcast.workflow.hindcast_tasks import Digest
 from gridcast.workflow.index_stage import write_index
 from gridcast.workflow.inputs import load_inputs
 from gridcast.workflow.job import STAGES, Job
 from gridcast.workflow.manifest import continues, keeps_areas, write_manifest
 from gridcast.workflow.model_stage import reusable, write_model
-from gridcast.workflow.parallel import LostWorkerError, map_in_processes, parallel, preload
+from gridcast.workflow.parallel import (
+    LostWorkerError,
+    compute_all,
+    map_alone,
+    map_each,
+    parallel,
+    preload,
+)
 from gridcast.workflow.revisions import noted, revisions
-from gridcast.workflow.store import DiskStore, code_digest, digest, fields_of
+from gridcast.workflow.store import DiskStore, cases_digest, code_digest, digest, fields_of
 
 log = logging.getLogger(__name__)
 
@@ -123,9 +131,11 @@ class _Runner:
 
     def __init__(self, job: Job, folder: Folder, wanted: tuple[str, ...], retrain: bool) -> None:
         self.job, self.folder, self.wanted = job, folder, wanted
+        folder.spread = map_each
         self.may_reuse = "forecast" in wanted and not retrain
         self.history = folder.work / "revisions"
-        self.store = DiskStore(folder.work, code_digest() + job.own_code)
+        self.store = DiskStore(folder.work, job.code)
+        self._digests: dict[tuple[SeasonLead, int], str] = {}
 
     def run(self) -> None:
         job, folder = self.job, self.folder
@@ -133,13 +143,15 @@ class _Runner:
             _ = job.layers  # a bad layer is refused before any long work
         if not folder.is_current("index", job.key("index")):
             with folder.staged("index", job.key("index"), self._outdated_by_index) as out:
-                write_index(job, self.observations, out)
+                write_index(job, self.observations, self.store, out)
             self._describe("index")
         if "hindcast" in self.wanted and not self._is_current("hindcast"):
             key = self._key("hindcast", bool(self.reused))
             with folder.staged("hindcast", key, self._outdated_by_hindcast) as out:
-                write_hindcast(job, self.engine, folder, self.ends, out)
-            self.store.prune(SharedFit, Hindcast)
+                HindcastStage(job, self.engine, folder, self.ends, self.digests(self.ends)).write(
+                    out
+                )
+            self.store.drop(SharedFit, Digest)
             self._describe("index", "hindcast")
         if "forecast" in self.wanted:
             self._forecast()
@@ -199,8 +211,8 @@ class _Runner:
         if not self.reused and not folder.is_current("model", job.key("model")):
             folder.check_free([File.MODEL])
             with folder.staged("model", job.key("model")) as out:
-                write_model(job, self.engine, self.ends, out)
-            self.store.prune(Pooled, CellFit)
+                write_model(job, self.engine, folder, self.ends, self.digests, out)
+            self.store.drop(Pooled, CellFit)
         key = self._key("forecast", bool(self.reused))
         with folder.staged("forecast", key, self._outdated_by_forecast) as out:
             write_forecasts(job, self.engine, folder, out)
@@ -214,7 +226,7 @@ class _Runner:
         )
         if not folder.is_current("bulletin", key):
             with progress("Drawing", 1), folder.staged("bulletin", key) as out:
-                publish(folder.path, out, previous, spread=map_in_processes)
+                publish(folder.path, out, previous, spread=map_alone)
 
     @cached_property
     def _identities(self) -> dict[str, str]:
@@ -252,9 +264,24 @@ class _Runner:
         revisions(self.history, label, self._identities[label], month_numbers(values[axis]), fields)
         return replace(predictor, values=values)
 
+    def digests(self, ends: Mapping[SeasonLead, int]) -> dict[SeasonLead, str]:
+        """For each run, a hash of all that a fit learns from if it is trained up to that year."""
+        job, engine = self.job, self.engine
+        if new := {run: end for run, end in ends.items() if (run, end) not in self._digests}:
+            tasks = [
+                task(cases_digest, [one.cases for one in engine.cases[run]], end)
+                for run, end in new.items()
+            ]
+            found = compute_all(tasks, "Looking for changes")
+            for (run, design), cases in zip(engine.designs(new).items(), found, strict=True):
+                self._digests[run, new[run]] = digest(
+                    design, cases, job.settings, job.target, job.own_code
+                )
+        return {run: self._digests[run, end] for run, end in ends.items()}
+
     @cached_property
     def reused(self) -> dict[SeasonLead, int] | None:
-        return reusable(self.job, self.engine, self.folder) if self.may_reuse else None
+        return reusable(self.job, self.folder, self.digests) if self.may_reuse else None
 
     @cached_property
     def ends(self) -> dict[SeasonLead, int]:

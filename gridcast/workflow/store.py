@@ -5,11 +5,11 @@ import math
 import shutil
 import uuid
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cache, lru_cache
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, TypeVar, get_args, get_type_hints
 
 import dask
 import numpy as np
@@ -17,6 +17,9 @@ import xarray as xr
 
 from gridcast.conventions import Arrays, space_dims
 from gridcast.forecast.cases import Cases
+from gridcast.forecast.design import Design
+from gridcast.forecast.fitting import SharedFit
+from gridcast.forecast.storage import Pooled
 from gridcast.forecast.store import Store, flatten, rebuild
 from gridcast.io.atomic import atomic
 from gridcast.progress import progress
@@ -47,6 +50,10 @@ def digest(*parts: object) -> str:
         else:
             hashed.update(f"{part.path.name if isinstance(part, OnDisk) else part!r};".encode())
     return hashed.hexdigest()[:32]
+
+
+def cases_digest(tiles: Sequence["OnDisk[Cases]"], last_year: int) -> str:
+    return digest(*(digest(held.get().until(last_year)) for held in tiles))
 
 
 @cache
@@ -80,26 +87,36 @@ class OnDisk(Generic[T]):
     path: Path
 
     def get(self) -> T:
-        return _read(self)
+        is_shared = self.kind in (Design, SharedFit, Pooled)
+        return _read(self) if is_shared else _read.__wrapped__(self)
+
+    def field(self, name: str, key: str | None = None) -> Any:
+        """One field of the value, or one entry of a field that is a dictionary, read alone."""
+        kind, prefix = get_type_hints(self.kind)[name], name
+        if key is not None:
+            kind, (prefix,) = get_args(kind)[1], flatten({key: 0}, f"{name}.")
+        with np.load(self.path) as file:
+            own = (one for one in file if f"{one}.".startswith(f"{prefix}."))
+            return rebuild(kind, {one[len(prefix) + 1 :]: file[one] for one in own})
 
 
 # A file's name says what it holds, so what a worker has read once can never be stale.
-@lru_cache(maxsize=20)
+@lru_cache(maxsize=24)
 def _read(held: OnDisk[Any]) -> Any:
     return rebuild(held.kind, load(held.path))
 
 
 @dataclass(frozen=True)
 class DiskStore(Store):
-    """Keeps what is costly between runs, and what is quick to make until `clear`."""
+    """Keeps what is costly until its stage is done, so that a run that is cut short resumes."""
 
     folder: Path
     code: str
     """A hash of the code that makes the values."""
-    _in_use: set[Path] = field(default_factory=set)
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return DiskStore, (self.folder, self.code)
+    def scratch(self, suffix: str) -> Path:
+        """A new name for a file that lasts until the end of the run."""
+        return self.folder / "scratch" / f"{uuid.uuid4().hex}{suffix}"
 
     def hold(self, value: T) -> OnDisk[T]:
         arrays = flatten(value)
@@ -112,20 +129,16 @@ class DiskStore(Store):
 
     def settle(self, tasks: Sequence[Any], label: str, here: bool = False) -> list[Any]:
         with dask.config.set({"scheduler": "threads"} if here else {}):
-            found = list(compute_all(tasks, label))
-        self._in_use.update(one.path for one in found if isinstance(one, OnDisk))
-        return found
+            return list(compute_all(tasks, label)) if tasks else []
 
-    def prune(self, *kinds: type) -> None:
-        """Drop the values of these kinds that this run has had no use for."""
+    def drop(self, *kinds: type) -> None:
         for kind in kinds:
-            for path in set((self.folder / kind.__name__.lower()).glob("*")) - self._in_use:
-                path.unlink()
+            shutil.rmtree(self.folder / kind.__name__.lower(), ignore_errors=True)
 
     def clear(self) -> None:
         _read.cache_clear()
-        # The others are release 0.1.0's, which nothing reads.
-        for name in ("scratch", "observations", "cases", "final", "training"):
+        # All but the first are release 0.1.0's, which nothing reads.
+        for name in ("scratch", "observations", "cases", "hindcast", "final", "training"):
             shutil.rmtree(self.folder / name, ignore_errors=True)
 
     def copy(self, observations: xr.Dataset) -> xr.Dataset:
@@ -134,7 +147,7 @@ class DiskStore(Store):
         Source files are usually compressed a month at a time, so reading each tile from them would
         unpack the whole record again for every tile.
         """
-        path, dims = self.folder / "scratch" / f"{uuid.uuid4().hex}.zarr", space_dims(observations)
+        path, dims = self.scratch(".zarr"), space_dims(observations)
         monthly = [name for name, values in observations.items() if "time" in values.dims]
         months = max(_VALUES_AT_ONCE // math.prod(observations.sizes[dim] for dim in dims), 1)
         side = round(_CELLS_A_CHUNK ** (1 / len(dims)))
