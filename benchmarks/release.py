@@ -129,9 +129,8 @@ class Trials:
                 )
                 used.append(json.loads(result.read_text()))
             client, workers = (more - fewer for fewer, more in zip(*used, strict=True))
-            print(
-                f"{version}: client {client:.1f} s of {client + workers:.1f} s: {client / (client + workers):.1%}"
-            )
+            whole = client + workers
+            print(f"{version}: client {client:.1f} s of {whole:.1f} s: {client / whole:.1%}")
 
     def workers(self) -> None:
         study, result = self.study(DEGREES), self.folder / "tasks.txt"

@@ -36,7 +36,7 @@ from gridcast.seasons import SeasonLead
 ByTile = dict[SeasonLead, list[Any]]
 """For each season and lead, a task or its result for each of `Engine.tiles`."""
 Lessons = dict[SeasonLead, list[tuple["Engine", Any, list[Any]]]]
-"""For each run and each definition of its index: an engine, a design, and its folds' shared fits."""
+"""For each run and definition of its index: an engine, a design, and its folds' shared fits."""
 
 
 @dataclass(frozen=True)

@@ -143,7 +143,7 @@ def question_for(
 def skill_of_run(
     maps: Arrays, by_year: Arrays, question: Question, like: xr.DataArray
 ) -> xr.Dataset:
-    """What `verify` gives for one run, from its tallies. `like` is a map with its season and lead."""
+    """What `verify` gives for one run, from tallies. `like` is a map with its season and lead."""
     shaped = {name: values.reshape(-1, *like.shape) for name, values in maps.items()}
     like = like.expand_dims(["season", "lead"]).expand_dims(model=list(question.models))
     return _assembled([shaped], [_pooled(by_year, question)], question, like)

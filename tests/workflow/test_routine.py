@@ -23,6 +23,7 @@ from gridcast.forecast import steps
 from gridcast.study.schema import Cluster
 from gridcast.workflow import store
 from gridcast.workflow.folder import Folder
+from gridcast.workflow.hindcast_tasks import Digest
 from gridcast.workflow.parallel import batch_cluster
 from tests.weather import weather, write_study
 
@@ -40,7 +41,7 @@ LOOPBACK = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
 
 
 def study_to(folder, month, change=None):
-    observations, predictors = weather(0.5, shape=(2, 34))
+    observations, predictors = weather(0.5, shape=(1, 66))
     observations = observations.sel(time=slice(month)).copy(deep=True)
     if change:
         observations["precipitation"].loc[change] *= 3
@@ -68,7 +69,7 @@ def fits(monkeypatch):
 
     def watching(self, kind, make, *sources):
         def noted():
-            if kind in (steps.Hindcast, steps.CellFit):
+            if kind in (Digest, steps.CellFit):
                 leads.append(inspect.getclosurevars(make).nonlocals["job"].run.lead)
             return make()
 
@@ -106,6 +107,18 @@ def test_one_more_month_fits_only_its_new_lead_and_keeps_the_archive(copy, fits)
     assert (copy / "out/archive/2013-10/forecast/rabi-2014.nc").read_bytes() == issued
     assert (copy / "out/archive/2013-11/area.csv").exists()
     assert not any("revised" in note for note in outcome.facts["notes"])
+
+
+def test_what_is_carried_over_equals_a_fresh_run(copy, tmp_path_factory):
+    study_to(copy, "2013-11")
+    again(copy)
+    fresh = tmp_path_factory.mktemp("fresh")
+    gridcast.run(copy / "study.toml", fresh, stage="forecast")
+    assert_same_numbers(fresh, copy / "out")
+    for name in ("skill.csv", "rain_skill.csv", "zone_skill.csv", "area_skill.csv"):
+        assert (fresh / name).read_bytes() == (copy / "out" / name).read_bytes()
+    rain = [xr.load_dataset(one / "rain_hindcast.nc") for one in (fresh, copy / "out")]
+    xr.testing.assert_equal(*rain)
 
 
 def test_a_new_year_is_forecast_without_retraining(copy, fits):
@@ -150,7 +163,7 @@ def test_a_full_disk_costs_only_the_work_in_flight(finished, tmp_path, monkeypat
     save = np.savez
 
     def filling_up(path, **arrays):
-        if "ranks" in arrays and len(fits) == 3:
+        if "totals.judged" in arrays and len(fits) == 3:
             path.write_bytes(b"half")
             raise OSError(errno.ENOSPC, "No space left on device")
         save(path, **arrays)
@@ -184,7 +197,7 @@ def test_a_killed_run_resumes_to_the_same_numbers(finished, tmp_path):
         tmp_path,
     ]
     with subprocess.Popen(command) as process:
-        wait_for(tmp_path, ".gridcast/hindcast/[!.]*.npz")
+        wait_for(tmp_path, ".gridcast/digest/[!.]*.npz")
         process.kill()
     assert not (tmp_path / "model.nc").exists()
     gridcast.run(finished / "study.toml", tmp_path, stage="forecast")
@@ -193,7 +206,7 @@ def test_a_killed_run_resumes_to_the_same_numbers(finished, tmp_path):
 
 def test_local_processes_that_lose_one_give_the_same_numbers(finished, tmp_path, caplog):
     def kill_a_worker():
-        wait_for(tmp_path, ".gridcast/hindcast/[!.]*.npz")
+        wait_for(tmp_path, ".gridcast/digest/[!.]*.npz")
         children = multiprocessing.active_children()
         os.kill(children[0].pid, signal.SIGKILL)
 
@@ -208,7 +221,7 @@ def test_a_scheduler_that_loses_a_worker_gives_the_same_numbers(finished, tmp_pa
         process = next(iter(cluster.workers.values())).process.process
 
         def kill_a_worker():
-            wait_for(tmp_path, ".gridcast/hindcast/[!.]*.npz")
+            wait_for(tmp_path, ".gridcast/digest/[!.]*.npz")
             killed.append(process.pid)
             os.kill(process.pid, signal.SIGKILL)
 
