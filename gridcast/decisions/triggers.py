@@ -1,7 +1,7 @@
 """When to act in each zone, and how acting so would have gone in the past."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Real
 from pathlib import Path
 from typing import Self
@@ -131,6 +131,14 @@ class ZoneRecord:
         columns = ("chance", "normal_chance", "happened")
         arrays = (rows[name].to_numpy(float).reshape(len(zones), -1) for name in columns)
         return cls(zones, years, *arrays, scheme)  # type: ignore[call-arg]
+
+    def before(self, year: float) -> Self:
+        """A study may score years that had not ended at its issue, and no decision may use them."""
+        past = self.years < year
+        own = {
+            name: getattr(self, name)[:, past] for name in ("chance", "normal_chance", "happened")
+        }
+        return replace(self, years=self.years[past], **own)
 
     def thresholds(self, rule: Rule) -> Array:
         """Each year's threshold, without its block and gap or, under `forward`, later years."""
@@ -264,8 +272,9 @@ def stored_records(
 
 
 def stored_triggers(
-    folder: Path, scheme: Scheme, rule: Rule, now: Mapping[tuple[str, int], Array]
+    folder: Path, scheme: Scheme, rule: Rule, now: Mapping[tuple[str, int], tuple[int, Array]]
 ) -> Iterator[pd.DataFrame]:
-    """The rows of triggers.csv, given the zones' chances in the runs that are being forecast."""
+    """The rows of triggers.csv, given each forecast's year and its zones' chances."""
     for run, record, shown in stored_records(folder, scheme):
-        yield of_run(record.triggers(rule, now.get(run), shown), *run)
+        year, chances = now.get(run, (np.inf, None))
+        yield of_run(record.before(year).triggers(rule, chances, shown), *run)

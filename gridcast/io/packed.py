@@ -121,7 +121,7 @@ class Packer:
         dims, values = one.dims[: one.ndim - len(self.tile.window)], one.to_numpy()
         values = values.astype("f4", copy=False) if values.dtype.kind == "f" else values
         flat = values.reshape(*values.shape[: len(dims)], -1) if self.tile.window else values
-        return self(flat, list(map(str, dims)), one.attrs | labels, precision)
+        return self(flat, list(map(str, dims)), {**one.attrs, **labels}, precision)
 
 
 def _joined(starts: Sequence[Sequence[int]], chunks: Sequence[bytes]) -> tuple[Array, Array, Array]:
@@ -202,6 +202,9 @@ class PackedFile:
                     self._create(file if group == "/" else file[group], name, part)
                     self._known.add(f"{group}/{name}")
         self._raw = self._raw or h5py.File(self._path, "r+")
+        for name, part in new.items():
+            if "_FillValue" not in part.attrs:  # 0 fills the gaps, but does not mean missing
+                del self._raw[group][name].attrs["_FillValue"]
         for name, part in parts.items():
             variable, shift = self._raw[group][name].id, [(at or {}).get(d, 0) for d in part.dims]
             for start, (first, last) in zip(part.starts, pairwise(part.edges), strict=True):
@@ -214,7 +217,7 @@ class PackedFile:
         attrs = {
             key: one.item() if one.dtype.kind == "U" else one for key, one in part.attrs.items()
         }
-        fill = attrs.pop("_FillValue", None)
+        fill = attrs.pop("_FillValue", 0)
         variable = group.createVariable(
             name,
             part.dtype,

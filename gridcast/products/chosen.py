@@ -13,7 +13,7 @@ from gridcast.errors import GridcastError
 from gridcast.forecast.forecaster import Forecaster
 from gridcast.forecast.layout import rows_of
 from gridcast.forecast.predictors import coordinate_by_point
-from gridcast.forecast.storage import Fit, open_fits, read_fit
+from gridcast.forecast.storage import Fit, read_fit, stored_runs
 from gridcast.grid.tiles import blank_map
 from gridcast.models.classifiers import RawSelection, Selection
 from gridcast.products.view import _USUAL_NAMES
@@ -42,10 +42,11 @@ def selected_predictors(
         fit, header = fitted.stored()
         return _table(_wanted({fit.run: fit}, season, lead)[0], header)
     path = Path(fitted).expanduser()
-    tree, groups = open_fits(Results(path).path(File.MODEL) if path.is_dir() else path)
-    with tree:
-        fits = map(read_fit, _wanted(groups, season, lead))
-        return pd.concat([_table(fit, tree.to_dataset()) for fit in fits], ignore_index=True)
+    path, tables = Results(path).path(File.MODEL) if path.is_dir() else path, []
+    for group, _ in _wanted(stored_runs(path)[1], season, lead):
+        with read_fit(path, group) as fit:
+            tables.append(_table(fit, xr.load_dataset(path, engine="netcdf4")))
+    return pd.concat(tables, ignore_index=True)
 
 
 def _wanted(by_run: dict[Any, Any], season: str | None, lead: int | None) -> list[Any]:

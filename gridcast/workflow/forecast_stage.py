@@ -61,7 +61,7 @@ def write_forecasts(job: Job, engine: Engine, folder: Folder, out: Path) -> None
             judged, affected = area_sums(reached, weights)
             areas.append(table.others(judged, affected, job.settings.outputs, **labels))
             areas += table.headline(outlook, job.rule.share, **labels)
-            chances[run.season.name, run.lead] = outlook.chance[:, 0, job.event]
+            chances[run.season.name, run.lead] = year, outlook.chance[:, 0, job.event]
             if job.layers:
                 exposed.append(
                     exposure_table(draws, job.layers, categories, season=run.season.name, year=year)

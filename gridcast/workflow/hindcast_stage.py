@@ -270,7 +270,7 @@ class HindcastStage:
         years: Mapping[SeasonLead, Array],
         carried: Mapping[SeasonLead, int],
     ) -> Arrays:
-        record = {}
+        record: Arrays = {}
         for number, run in enumerate(self.job.runs):
             if run in carried:
                 old = (name.partition(".") for name in self._old)

@@ -267,7 +267,7 @@ def sum_zones(
 def place_of(data: xr.Dataset, run: SeasonLead) -> dict[str, int]:
     """Where a season and lead lie in a file."""
     labels = {"season": run.season.name, "lead": run.lead}
-    return {dim: int(data.get_index(dim).get_loc(label)) for dim, label in labels.items()}  # type: ignore[arg-type]
+    return {dim: int(data.get_index(dim).get_loc(label)) for dim, label in labels.items()}
 
 
 @dataclass(frozen=True)

@@ -198,7 +198,8 @@ def _tile(observations: xr.Dataset, tile: Tile, request: _Request, region: Regio
         coords = indices.observations[target.index.inputs[0]].coords
         record, categories = xr.DataArray(longest, coords), target.categories
         write_table(drought_events(record, categories.limits[0], categories=categories), events)
-    pack, held = Packer(tile, None, {"time": _MONTHS_A_CHUNK, "season": 1}), {}
+    pack = Packer(tile, None, {"time": _MONTHS_A_CHUNK, "season": 1})
+    held: dict[File, OnDisk[Chunks]] = {}
     for file, variables in files.items():
         precision: Precision = "fine" if file == File.INDEX else "exact"
         parts = {
