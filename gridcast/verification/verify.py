@@ -20,7 +20,7 @@ from gridcast.verification.deterministic import (
     moment_terms,
     ratio,
 )
-from gridcast.verification.pooled import pooled_scores as _pooled
+from gridcast.verification.pooled import pooled_scores
 from gridcast.verification.tally import (
     Arrays,
     Question,
@@ -31,6 +31,7 @@ from gridcast.verification.tally import (
 
 _RUN = ("model", "season", "lead")
 _CELLS_AT_ONCE = 1024
+_VALUES_WITHOUT_DASK = 2**20  # so few are scored in less time than it takes to plan their tasks
 _TABLE_DIMS = {
     "reliability_probability": ("event", "bin"),
     "reliability_frequency": ("event", "bin"),
@@ -103,6 +104,28 @@ def verify(
     data = _arranged(hindcast, weights, categories)
     question = question_for(categories, data["model"].values, hindcast.attrs.get("scheme"), warn_at)
 
+    results = _in_chunks(data, question, scheduler) if data.chunks else _at_once(data, question)
+    like = data["expected"].isel(year=0, drop=True)
+    like.attrs = hindcast.attrs
+    return _assembled(
+        [maps for maps, _ in results], [pooled for _, pooled in results], question, like
+    )
+
+
+def _at_once(data: xr.Dataset, question: Question) -> list[tuple[Arrays, Any]]:
+    """The maps and the pooled scores of each season and lead, from arrays in memory."""
+    probability, expected, observed, weight = (data.variables[name].data for name in data.data_vars)
+    tallies = (
+        tally(probability[run], expected[run], observed[run[0]], weight[run[0], ...], question)
+        for run in np.ndindex(probability.shape[:2])
+    )
+    return [(maps, pooled_scores(sums, question)) for maps, sums in tallies]
+
+
+def _in_chunks(
+    data: xr.Dataset, question: Question, scheduler: str | None
+) -> list[tuple[Arrays, Any]]:
+    """The same from lazy arrays."""
     blocks = {name: data[name].data.to_delayed(optimize_graph=False) for name in data.data_vars}
     layout = blocks["weight"].shape[1:]
     pairs = list(np.ndindex(data.sizes["season"], data.sizes["lead"]))
@@ -118,13 +141,10 @@ def verify(
                 strict=True,
             )
         ]
-        totals = dask.delayed(_pooled)(_tree_sum([sums for _, sums in tallies]), question)
+        totals = dask.delayed(pooled_scores)(_tree_sum([sums for _, sums in tallies]), question)
         jobs.append(([maps for maps, _ in tallies], totals))
     results = dask.compute(*jobs, scheduler=scheduler)
-
-    maps = [_joined(parts, layout) for parts, _ in results]
-    like = data["expected"].isel(year=0, drop=True).assign_attrs(hindcast.attrs)
-    return _assembled(maps, [pooled for _, pooled in results], question, like)
+    return [(_joined(parts, layout), pooled) for parts, pooled in results]
 
 
 def question_for(
@@ -146,7 +166,7 @@ def skill_of_run(
     """What `verify` gives for one run, from tallies. `like` is a map with its season and lead."""
     shaped = {name: values.reshape(-1, *like.shape) for name, values in maps.items()}
     like = like.expand_dims(["season", "lead"]).expand_dims(model=list(question.models))
-    return _assembled([shaped], [_pooled(by_year, question)], question, like)
+    return _assembled([shaped], [pooled_scores(by_year, question)], question, like)
 
 
 def _assembled(
@@ -213,7 +233,7 @@ def _of_terciles(hindcast: xr.Dataset) -> xr.Dataset:
 def _arranged(
     hindcast: xr.Dataset, weights: xr.DataArray | None, categories: Categories
 ) -> xr.Dataset:
-    """The four arrays that are scored, with every dimension, in order and chunked alike."""
+    """The four arrays that are scored, with every dimension in order; large ones chunked alike."""
     for name, dims in (("probability", {"year", "category"}), ("observed", {"year"})):
         if name not in hindcast or not dims <= set(hindcast[name].dims):
             raise GridcastError(
@@ -238,14 +258,18 @@ def _arranged(
             hindcast = hindcast.assign_coords({dim: np.array(hindcast.get(dim, unnamed), ndmin=1)})
 
     whole = {"season": 1, "lead": 1, "model": -1, "category": -1, "year": -1}
-    across = _space_chunks(hindcast["probability"], space)
+    probability = hindcast["probability"]
+    across = _space_chunks(probability, space)
+    small = probability.chunks is None and probability.size <= _VALUES_WITHOUT_DASK
 
     def arranged(values: xr.DataArray, *dims: str) -> xr.Variable:
+        sizes = {dim: hindcast.sizes[dim] for dim in (*dims, *space)}
+        if small:
+            return values.variable.set_dims(sizes).compute()
         if values.chunks is None:
             # A name of its own spares dask from hashing the values.
             own = {dim: size for dim, size in (whole | across).items() if dim in values.dims}
             values = values.chunk(own, token=uuid.uuid4().hex)
-        sizes = {dim: hindcast.sizes[dim] for dim in (*dims, *space)}
         return values.variable.set_dims(sizes).chunk({dim: (whole | across)[dim] for dim in sizes})
 
     observed = hindcast["observed"]
@@ -253,7 +277,7 @@ def _arranged(
         observed = observed.where(hindcast["scored"] > 0)
     expected = hindcast.get("expected", xr.DataArray(np.float32("nan")))
     variables = {
-        "probability": arranged(hindcast["probability"], *whole),
+        "probability": arranged(probability, *whole),
         "expected": arranged(expected, "season", "lead", "model", "year"),
         "observed": arranged(observed, "season", "year"),
         "weight": arranged(_weights(hindcast, weights), "season"),
