@@ -87,11 +87,15 @@ def _draw_selection(press: Press, outlook: Outlook, root: xr.Dataset) -> None:
     for column, name in enumerate(names):
         heading, colour = _BARS[name]
         ax = style.tidy(sheet.axes(left + column * width, 0.2, width - 0.1, height), "")
-        bars = ax.barh(range(len(table)), table[name], 0.7, color=colour)
-        ax.bar_label(bars, [*map(_percent, table[name])], padding=3, size=7, color=style.INK)
+        rows, ends = range(len(table)), table[name].to_numpy()
+        ax.barh(rows, ends, 0.7, color=colour)
         if name == "probability":
-            ax.plot(root["prior"].loc[table.index], range(len(table)), "|", color="#e69f00", ms=11)
-        ax.set(xticks=[], xlim=(0, 1.25), ylim=(len(table) - 0.4, -0.6))
+            prior = root["prior"].loc[table.index].to_numpy()
+            ax.plot(prior, rows, "|", color="#e69f00", ms=11)
+            ends = np.maximum(ends, prior)
+        for row, end, share in zip(rows, ends, table[name], strict=True):
+            ax.text(end + 0.04, row, _percent(share), va="center", size=7, color=style.INK)
+        ax.set(xticks=[], xlim=(0, 1.35), ylim=(len(table) - 0.4, -0.6))
         ax.set_yticks([] if column else range(len(table)), [] if column else labels)
         ax.set_title(heading, loc="left", size=style.TEXT_SIZE, color=style.INK, y=1, pad=4)
         ax.spines["bottom"].set_visible(False)

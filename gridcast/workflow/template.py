@@ -65,7 +65,7 @@ west_pacific_gradient = {{ source = "wpg" }}
 
 [selection]
 method = "svm-rfe"  # or "gamma", "svm-rfe+gamma", "correlation", "transinformation"
-candidates = 60  # left after screening
+candidates = 60  # on each cell's short list
 keep = 6
 
 [forecast]
