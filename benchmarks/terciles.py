@@ -69,9 +69,7 @@ def ensemble_regression(
     return xr.concat(found, "model").mean("model")
 
 
-def cca(
-    runs: dict[str, xr.DataArray], rain: xr.DataArray, folds: list[Fold]
-) -> xr.DataArray:
+def cca(runs: dict[str, xr.DataArray], rain: xr.DataArray, folds: list[Fold]) -> xr.DataArray:
     """The peer's CCA, with CPT's probabilities from the variance of all its held-out errors."""
     from africas2s.methods.cca import CCAMethod
     from africas2s.tercile import cpt_tercile_forecast
@@ -107,7 +105,9 @@ def rpss(probability: xr.DataArray, tercile: xr.DataArray, counted: xr.DataArray
     return float(1 - own / blind)
 
 
-def beside_the_peer(observed: str, window: dict, season: gridcast.Season, models: list[str]):
+def beside_the_peer(
+    observed: str, window: dict, season: gridcast.Season, models: list[str]
+) -> None:
     data = SHARED / "data"
     rain = gridcast.open_data(data / f"observations/{observed}.nc", quantity="precipitation")
     rain = rain.sel(window).load()

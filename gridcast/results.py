@@ -30,6 +30,7 @@ FORMAT_VERSION = 1
 """That of run.json."""
 
 _LARGE_UNJUDGED_PERCENT = 5
+_ZONES_NAMED = 4
 
 
 class File(StrEnum):
@@ -209,6 +210,11 @@ def _unjudged(row: pd.Series) -> str:
     return f" {percent:.0f}% of the region cannot be judged, and is left out of the shares of area."
 
 
+def _rounded(count: float) -> str:
+    count = float(f"{count:.2g}")
+    return f"{count / 1e6:,g} million" if count >= 1e6 else f"{count:,g}"
+
+
 class Outcome(Results):
     """The results in a folder. Printing it gives the run's summary.
 
@@ -238,7 +244,38 @@ class Outcome(Results):
                 lines.append(f"Flagged cells, {season}: {', '.join(reasons)}.")
         if not facts["forecasts"]:
             lines += filter(None, map(self._unjudged_lately, facts["flags"]))
-        return lines + [self._outlook(forecast) for forecast in facts["forecasts"]]
+        lines += map(self._outlook, facts["forecasts"])
+        return [*lines, *filter(None, (self._triggers(), self._exposure()))]
+
+    def _triggers(self) -> str:
+        if not (self.facts["forecasts"] and self.holds(File.TRIGGERS)):
+            return ""
+        table = self.table(File.TRIGGERS).dropna(subset="act")
+        met, parts = table[table["act"].astype(bool)], []
+        for season, rows in met.groupby("season", sort=False):
+            zones = ["the whole region" if one == WHOLE_REGION else one for one in rows["zone"]]
+            named = ", ".join(zones[:_ZONES_NAMED])
+            named += f" and {len(zones) - _ZONES_NAMED} more" * (len(zones) > _ZONES_NAMED)
+            blind = len(rows) - rows["skill_shown"].sum()
+            which = "" if blind == len(rows) else f" in {blind} of them"
+            parts.append(f"{season}, in {named}" + f" (no better than chance{which})" * bool(blind))
+        if parts:
+            return f"Triggers met: {'; '.join(parts)}."
+        return "No trigger is met." * bool(len(table))
+
+    def _exposure(self) -> str:
+        if not (self.facts["forecasts"] and self.holds(File.EXPOSURE)):
+            return ""
+        category, parts = self.categories.names[1], []
+        table = self.rows(File.EXPOSURE, zone=WHOLE_REGION, category=category)
+        for season, rows in table.dropna(subset="expected").groupby("season", sort=False):
+            layers = (
+                f"{row.layer} {_rounded(row.expected)} of {_rounded(row.total)}"
+                + f" {row.units}" * (pd.notna(row.units) and row.units != row.layer)
+                for row in rows.itertuples()
+            )
+            parts.append(f"{season}, {' and '.join(layers)}")
+        return f"Expected in {category} drought or worse: {'; '.join(parts)}." * bool(parts)
 
     @cached_property
     def _regional(self) -> pd.DataFrame:

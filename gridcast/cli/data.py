@@ -98,7 +98,12 @@ def check(
     from gridcast.sources.fetch import check_extras, uncached
     from gridcast.sources.records import find_records
     from gridcast.study.load import load_study
-    from gridcast.workflow.check import describe_downloads, describe_gauges, describe_inputs
+    from gridcast.workflow.check import (
+        describe_answers,
+        describe_downloads,
+        describe_gauges,
+        describe_inputs,
+    )
     from gridcast.workflow.inputs import load_inputs
     from gridcast.workflow.job import Job
 
@@ -114,7 +119,8 @@ def check(
         if observed or not loaded.forecast.skip_unavailable:
             return
     inputs = load_inputs(loaded, offline=True)
-    _show([*describe_inputs(loaded, inputs), ("Job", Job(loaded, inputs).size.describe())])
+    job = Job(loaded, inputs)
+    _show([*describe_inputs(loaded, inputs), *describe_answers(job), ("Job", job.size.describe())])
     if gauges:
         table = open_data(
             gauges,

@@ -13,7 +13,7 @@ import xarray as xr
 
 from gridcast.conventions import Array, Categories, space_dims
 from gridcast.decisions.areas import exposure_table
-from gridcast.decisions.chances import BELOW_NORMAL, Draws, all_zones
+from gridcast.decisions.chances import Draws, all_zones, event_names
 from gridcast.decisions.triggers import Rule, ZoneRecord, of_run, stored_records
 from gridcast.errors import GridcastError
 from gridcast.folds import Scheme
@@ -23,7 +23,7 @@ from gridcast.grid.shapes import Boundary, Zones, read_region
 from gridcast.grid.tiles import blank_map, with_places
 from gridcast.grid.zones import zone_weights
 from gridcast.indices.flags import judged
-from gridcast.io.open import open_layer
+from gridcast.io.layers import open_layer
 from gridcast.results import File, Results
 from gridcast.verification.verify import verify
 
@@ -36,7 +36,9 @@ _MEANINGS = {
     "expected": "expected share of the zone in this category or worse",
     "low": "10% quantile of that share",
     "high": "90% quantile of that share",
-    "observed": "the share that came about; for a forecast, that of the issue month",
+    "observed": "the share that came about",
+    "now": "the share in this category or worse at the issue month",
+    "recovery": "chance that a drought of the issue month is over when the season ends",
 }
 
 
@@ -92,27 +94,26 @@ def drought_chance(
 
     `result` is what `hindcast` or `Forecaster.predict` returns; `boundary`, `zones` and
     `name_field` are as in `affected_area`. Beside `chance` are `normal_chance`, and the `expected`
-    share with its 80% interval, `low` to `high`. The last category is "below-normal" rain.
+    share with its 80% interval, `low` to `high`. A hindcast has the `observed` share, and a
+    forecast `now` and `recovery`. The last category is "below-normal" rain.
 
     Example:
         >>> gridcast.drought_chance(forecast, "pakistan")["chance"].sel(category="moderate")
     """
     result, share = _checked(result), Rule(share=share).share
     weights = zone_weights(blank_map(result), *read_region(boundary, zones, name_field))
-    names = [
-        *Categories.from_attrs(result.attrs).names[1:],
-        *[BELOW_NORMAL] * ("rain_tercile" in result),
-    ]
+    names = event_names(Categories.from_attrs(result.attrs), "rain_probability" in result)
     parts = []
     for season, lead, run in _runs(result):
         outlook = all_zones(_draws(run), weights.matrix, share)
+        arrays = dict(vars(outlook))
+        if "year" not in run.dims:
+            del arrays["observed"]
+            arrays |= outlook.today(share)
         variables = {
-            name: (
-                ("zone", "year", "category"),
-                getattr(outlook, name),
-                {"long_name": text, "units": "%"},
-            )
+            name: (("zone", "year", "category"), arrays[name], {"long_name": text, "units": "%"})
             for name, text in _MEANINGS.items()
+            if name in arrays
         }
         found = xr.Dataset(variables, {"zone": weights.names, "category": names}, {"share": share})
         if "year" not in run.dims:
@@ -145,7 +146,13 @@ def triggers(
     Example:
         >>> gridcast.triggers("out", threshold=[30, 40, 50], cost_loss=[0.1, 0.3])
     """
+    if one_year_in is not None and threshold is not None:
+        raise GridcastError("threshold takes the place of one_year_in. Keep one of them.")
     if isinstance(hindcast, str | os.PathLike):
+        if any(one is not None for one in (forecast, boundary, zones, name_field)):
+            raise GridcastError(
+                "A study's folder brings its own forecast and zones. Leave those arguments out."
+            )
         usual, records = _stored_records(Results(hindcast), category, share)
     else:
         usual = Rule(category, Rule.share if share is None else share)
@@ -155,7 +162,7 @@ def triggers(
     sweep = {
         n: [getattr(usual, n)] if v is None else np.ravel(v).tolist() for n, v in given.items()
     }
-    if one_year_in is not None and threshold is None:
+    if one_year_in is not None:
         sweep["threshold"] = [None]
     rules = [Rule(usual.category, usual.share, *values) for values in product(*sweep.values())]
     if not rules:
@@ -181,7 +188,8 @@ def _records(
     scheme, live = Scheme(attrs["scheme"], attrs["block"], attrs["gap"]), {}
     if forecast is not None:
         chances = drought_chance(_checked(forecast, True), *shapes, share=rule.share)["chance"]
-        if list(chances["zone"].values) != weights.names or event >= chances.sizes["category"]:
+        same = list(chances["zone"].values) == weights.names and event < chances.sizes["category"]
+        if not same or Categories.from_attrs(forecast.attrs) != categories:
             raise GridcastError("The forecast has other cells or categories than the hindcast.")
         live[forecast.attrs["season"], forecast.attrs["lead"]] = chances.values[:, event]
     runs = {(season, lead): run for season, lead, run in _runs(hindcast)}

@@ -85,8 +85,7 @@ class AreaTable:
         if labels["kind"] == "hindcast":
             extra |= {"below": outlook.below, "at": outlook.at}
         else:
-            ending = np.where(outlook.reaches(share) == 1, 100 - outlook.chance, np.nan)
-            extra |= {"now": outlook.observed, "recovery": ending}
+            extra |= outlook.today(share)
         limits = slice(len(self.categories.limits))
         for zones in self._slices():
             judged = outlook.judged[zones, :, 0]
@@ -126,8 +125,8 @@ def exposure_table(
         columns = {"total": total}
         for column in ("expected", "low", "high"):
             percent = getattr(outlook, column)[:, 0, limits]
-            columns[column] = np.where(total > 0, percent * judged / 100, 0)
-        columns["unjudged"] = np.where(judged < total * (1 - 1e-9), total - judged, 0)
+            columns[column] = np.where(total == 0, 0, percent * judged / 100)
+        columns["unjudged"] = np.where(judged >= total * (1 - 1e-9), 0, total - judged)
         rows = long_table({"zone": counts.zones, "category": categories.names[1:]}, columns)
         tables.append(rows.assign(layer=name, units=counts.units, **labels))
     table = pd.concat(tables, ignore_index=True)

@@ -25,6 +25,11 @@ ZONES_AT_ONCE = 48
 _SAME_PERCENT = 1e-6
 
 
+def event_names(categories: Categories, has_rain: bool) -> list[str]:
+    """The events of `Draws`, in their order."""
+    return [*categories.names[1:], *[BELOW_NORMAL] * has_rain]
+
+
 @dataclass(frozen=True)
 class Draws:
     """Some cells' chances (case, event, cell), which are NaN where a cell is not judged."""
@@ -49,7 +54,8 @@ class Draws:
             (chance, normal, reaching(maps["current" if is_live else "observed"], categories))
         ]
         if "rain_probability" in maps:
-            below, tercile = maps["rain_probability"][..., :1, :], maps["rain_tercile"][:, None]
+            below = maps["rain_probability"][..., :1, :]
+            tercile = np.nan * below[0] if is_live else maps["rain_tercile"][:, None]
             usual = 0 * below[0] + 1 / 3 if is_live else below[0]
             events.append((below[-1], usual, (tercile == 0) + 0 * tercile))
         joined = (np.where(scored, np.hstack(part), np.nan) for part in zip(*events, strict=True))
@@ -86,15 +92,19 @@ class ZoneOutlook:
         """1 where at least that share of the zone was in the event, and NaN where it is unknown."""
         return (self.observed >= share - _SAME_PERCENT) + 0 * self.observed
 
+    def today(self, share: float) -> Arrays:
+        """For a live forecast: the share in drought now, and the chance that a drought ends."""
+        ending = np.where(self.reaches(share) == 1, 100 - self.chance, np.nan)
+        return {"now": self.observed, "recovery": ending}
+
 
 def batches(weights: sparse.sparray) -> list[Array]:
     """The zones' rows a few at a time, neighbours together, so that a batch touches few tiles."""
     rows = sparse.csr_array(weights)
     first = np.append(rows.indices, 0)[rows.indptr[1:-1]]
     others = 1 + np.argsort(first, kind="stable")
-    return [np.zeros(1, int), *np.split(others, range(ZONES_AT_ONCE, len(others), ZONES_AT_ONCE))][
-        : None if len(others) else 1
-    ]
+    starts = range(0, len(others), ZONES_AT_ONCE)
+    return [np.zeros(1, int), *(others[start : start + ZONES_AT_ONCE] for start in starts)]
 
 
 def zone_outlook(parts: Iterable[tuple[Draws, sparse.sparray]], share: float) -> ZoneOutlook:

@@ -12,7 +12,7 @@ import xarray as xr
 
 from gridcast.conventions import Array, Categories
 from gridcast.decisions.areas import long_table
-from gridcast.decisions.chances import BELOW_NORMAL, ZoneOutlook
+from gridcast.decisions.chances import BELOW_NORMAL, ZoneOutlook, event_names
 from gridcast.errors import GridcastError, suggest
 from gridcast.folds import Scheme
 from gridcast.io.text import read_result_table
@@ -58,7 +58,7 @@ class Rule:
 
     def event(self, categories: Categories, has_rain: bool) -> int:
         """The number of the rule's event among those of `Draws`."""
-        names = [*categories.names[1:], *[BELOW_NORMAL] * has_rain]
+        names = event_names(categories, has_rain)
         known = {
             name.lower().replace(" ", "-").replace("_", "-"): n for n, name in enumerate(names)
         }
@@ -96,7 +96,7 @@ def acting_threshold(chances: Array, one_year_in: float) -> Array:
     allowed = np.minimum(np.rint(count / one_year_in), count - 1).astype(int).clip(min=0)
     barred = np.take_along_axis(falling, allowed, axis=-1)
     lowest = np.fmin.reduce(np.where(falling > barred, falling, np.nan), axis=-1)
-    threshold = np.where(np.isnan(lowest), barred[..., 0] + 10.0**-_DECIMALS, lowest)
+    threshold = np.where(np.isnan(lowest), rounded(barred[..., 0] + 10.0**-_DECIMALS), lowest)
     return np.where(count[..., 0] >= FEWEST_TO_JUDGE, threshold, np.nan)
 
 
@@ -141,13 +141,15 @@ class ZoneRecord:
         return replace(self, years=self.years[past], **own)
 
     def thresholds(self, rule: Rule) -> Array:
-        """Each year's threshold, without its block and gap or, under `forward`, later years."""
+        """Each year's threshold, without its block and gap. Only `blocks` may use later years."""
+        # The next year's chance has seen this year's months, as recent conditions or in its window.
+        gap = max(self.scheme.gap, 1)
         found = np.full(self.chance.shape, rule.threshold or np.nan, float)
         for start in range(0, len(self.years) * (not rule.threshold), self.scheme.block):
             block = slice(start, start + self.scheme.block)
             first, last = self.years[block][[0, -1]]
-            apart = self.years < first - self.scheme.gap
-            apart |= (self.years > last + self.scheme.gap) & (self.scheme.name != "forward")
+            apart = self.years < first - gap
+            apart |= (self.years > last + gap) & (self.scheme.name == "blocks")
             found[:, block] = acting_threshold(self.chance[:, apart], rule.one_year_in)[:, None]
         return found
 

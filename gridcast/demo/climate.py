@@ -70,6 +70,14 @@ def _normal_rain(lat: Array, lon: Array, months: Array) -> Array:
     return 1.5 + monsoon * _peak(months, 7.55, 0.95) + westerly * _peak(months, 2.5, 1.7)
 
 
+def settlement(lat: Array, lon: Array) -> tuple[Array, Array]:
+    """People in each 0.1 degree pixel and its percentage of cropland, along an invented river."""
+    course = ((32, 73.3), (30.3, 71.7), (28, 69), (25.8, 68.4))
+    plain = np.max([_bump(lat, lon, centre, (1.3, 1.1)) for centre in course], axis=0)
+    port = _bump(lat, lon, (25, 67.3), (0.2, 0.2))
+    return np.rint(1_500 + 45_000 * plain**2 + 400_000 * port), 1 + 74 * plain
+
+
 @dataclass(frozen=True)
 class Weather:
     """Smooth noise of unit variance. It is held at knots, so every grid sees the same weather."""

@@ -10,7 +10,7 @@ import shapely
 import xarray as xr
 
 from gridcast.conventions import Array, month_number, month_stamps
-from gridcast.demo.climate import SyntheticClimate
+from gridcast.demo.climate import SyntheticClimate, settlement
 from gridcast.errors import GridcastError
 from gridcast.grid.shapes import bundled, load_boundary
 from gridcast.io.atomic import atomic
@@ -28,6 +28,8 @@ _VARIABLES = {
     "eastward_wind": ("eastward wind at 850 hPa", "m s-1"),
     "northward_wind": ("northward wind at 850 hPa", "m s-1"),
     "pressure": ("sea level pressure", "hPa"),
+    "people": ("population in each pixel", "people"),
+    "cropland": ("share of land under crops", "%"),
 }
 
 _STUDY = """\
@@ -41,6 +43,11 @@ boundary = "pakistan"
 [observations]
 precipitation = {{ path = "observations.nc", variable = "pr" }}
 temperature = {{ path = "observations.nc", variable = "tas" }}
+
+[seasons]
+rabi = {{ first = "nov", last = "apr" }}
+kharif = {{ first = "may", last = "oct" }}
+coming = {{ months = 3, ahead = 3 }}  # rolling: the three months after the issue month
 
 [predictors]
 # With real data, {{ source = "nmme-prate" }} takes the place of these invented models.
@@ -56,9 +63,17 @@ nino34 = {{ path = "sst.nc", compute = "nino34" }}
 [selection]
 candidates = {candidates}
 
+[forecast]
+amounts = [100]  # the chance of 100 mm or less in a season
+
 [hindcast]
 years = [{first_scored}, 2025]
 leads = [6, 3]
+
+[exposure]
+# Invented maps. With real data, use {{ source = "worldpop" }} and {{ source = "cropland" }}.
+people = {{ path = "layers.nc", variable = "people" }}
+cropland = {{ path = "layers.nc", variable = "cropland" }}
 """
 
 
@@ -99,6 +114,7 @@ def write_demo(
     sst = np.where(_at_sea(lat, lon), climate.sea_surface(lat, lon), np.nan)
     write("sst.nc", lat, lon, {"sst": sst})
     _write_models(folder / "models.nc", climate)
+    _write_layers(folder / "layers.nc", seed)
 
     text = _STUDY.format(candidates=20 if small else 60, first_scored=2006 if small else 1966)
     with atomic(folder / "study.toml") as partial:
@@ -121,6 +137,15 @@ def _write_models(path: Path, climate: SyntheticClimate) -> None:
     data["pr"] = (*coords, "lat", "lon"), runs.astype(np.float32), _attrs("pr")
     with atomic(path) as partial:
         data.to_netcdf(partial, encoding={"model": {"dtype": "S1"}})  # CDO refuses NetCDF-4 strings
+
+
+def _write_layers(path: Path, seed: int) -> None:
+    lat, lon = np.arange(23.05, 38, 0.1), np.arange(60.05, 78, 0.1)
+    data = _labelled({}, lat, lon, seed)
+    for name, values in zip(("people", "cropland"), settlement(lat, lon), strict=True):
+        data[name] = ("lat", "lon"), values.astype(np.float32), _attrs(name)
+    with atomic(path) as partial:
+        data.to_netcdf(partial)
 
 
 def _pakistan_grid(resolution: float) -> tuple[Array, Array, Array]:

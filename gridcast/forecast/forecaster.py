@@ -68,7 +68,7 @@ def hindcast(
     predictors: question.Predictors = None,
     *,
     seasons: Iterable[Season | str] | Season | str = DEFAULT_SEASONS,
-    leads: Iterable[int] | int = (6, 3),
+    leads: Iterable[int] | int | None = None,
     scheme: str = "blocks",
     years: tuple[int, int] | None = None,
     block: int = 5,
@@ -84,6 +84,8 @@ def hindcast(
     `options` are those of `Forecaster`, and `confirmed` is as in its `fit`. Scaling, screening,
     selection, calibration and the blend's weights are all learned again in every fold.
 
+    `leads` are 6 and 3 by default, and a rolling season's own.
+
     The result is laid out like hindcast.nc, for `verify`. It is lazy if an input is. Years that the
     scheme cannot score are NaN.
 
@@ -97,10 +99,9 @@ def hindcast(
     )
     data = question.as_observations(observations, screen, chosen.index)
     outside = question.as_predictors(predictors, screen)
-    asked, leads = (
-        question.each(seasons, question.as_season),
-        question.each(leads, question.as_lead),
-    )
+    asked = question.each(seasons, question.as_season)
+    usual = [lead for one in asked for lead in one.leads((6, 3))]
+    leads = question.each(usual if leads is None else leads, question.as_lead)
     runs = {SeasonLead(one, lead): season_years(data, one) for one in asked for lead in leads}
     check_reach(outside, list(runs))
     engine = _engine(data, outside, chosen.target(data), chosen, runs)
@@ -134,7 +135,7 @@ def hindcast(
 class Forecaster:
     """Every model of one season and lead: the baselines, the classifiers and their blend.
 
-    The options are those of a study file:
+    `lead` is 6 by default, or a rolling season's own. The options are those of a study file:
 
     - The index: `index` ("spei", "spi", "edi", "spti" or an `Index`; by default SPEI where the
       observations allow it), `calibration` (by default the whole record), `distribution`, `pet`,
@@ -148,8 +149,11 @@ class Forecaster:
         >>> forecaster.predict(rain, {"sst": sst})["probability"].sel(model="blend")
     """
 
-    def __init__(self, season: Season | str = "rabi", lead: int = 6, **options: Any) -> None:
-        self.season, self.lead = question.as_season(season), question.as_lead(lead)
+    def __init__(
+        self, season: Season | str = "rabi", lead: int | None = None, **options: Any
+    ) -> None:
+        self.season = question.as_season(season)
+        self.lead = question.as_lead(self.season.ahead or 6 if lead is None else lead)
         self.options = question.Options.of(options)
         self._fit: Fit | None = None
         self._header = xr.Dataset()
@@ -208,14 +212,16 @@ class Forecaster:
         as `rain_below`. It is lazy if an input is.
         `confirmed` adds to the months that were confirmed for the fit.
         """
-        fit, issued = (
-            self._fitted(),
-            question.newest_issue(observations, self.season, self.lead, year),
-        )
+        fit = self._fitted()
+        issued = question.newest_issue(observations, self.season, self.lead, year)
+        ahead = self.lead
+        if fit.target.seasonal_totals:  # they end with the season before, long before the issue
+            ahead, year = 12, year or max((issued + self.lead) // 12, fit.last_year + 1)
+            issued = self.season.issue(year, self.lead)
         screen = question.screen_for(confirmed, issued, self._header.attrs.get("confirmed", ""))
         data = question.as_observations(observations, screen, fit.target.index)
         outside = question.as_predictors(predictors, screen)
-        years = season_years(data, self.season, ahead=self.lead)
+        years = season_years(data, self.season, ahead)
         year = int(years[-1]) if year is None else year
         self._check(data, how_read(outside), year, int(years[-1]))
         outside = as_fitted(outside, fit.labels.get("run_ages"), *fit.run)

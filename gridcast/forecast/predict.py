@@ -64,7 +64,7 @@ def hindcast_variables(target: Target) -> list[str]:
 
 def forecast_variables(target: Target) -> list[str]:
     index = ["probability", "expected", "quantiles", *["below"] * bool(target.thresholds)]
-    rain = [*rain_attrs(target), "rain_probability", "rain_tercile"] if target.rain else []
+    rain = [*rain_attrs(target), "rain_probability"] if target.rain else []
     return [*index, "normal", "current", *rain]
 
 

@@ -1,6 +1,7 @@
 """What is forecast, and the cases that observations give for it."""
 
 from collections.abc import Iterator
+from copy import copy
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -187,9 +188,12 @@ class Indexed:
 
     @cached_property
     def _of_rain(self) -> "Indexed":
-        return Indexed(
-            xr.Dataset({"precipitation": self._inputs["precipitation"]}), self.target.of_rain
-        )
+        if self.target.is_rain:  # the same amounts and fits, read at other levels
+            own = copy(self)
+            own.target = self.target.of_rain
+            return own
+        rain = xr.Dataset({"precipitation": self._inputs["precipitation"]})
+        return Indexed(rain, self.target.of_rain)
 
     def _cases(self, run: SeasonLead, years: Array, cells: Array) -> Cases:
         (season, lead), target = run, self.target

@@ -1,5 +1,6 @@
 """The share of a region, and of each zone, that is in drought."""
 
+from math import prod
 from pathlib import Path
 from typing import Any
 
@@ -89,7 +90,7 @@ def affected_area(
 
 def zone_totals(values: Array, weights: sparse.sparray) -> Array:
     """Sums (zone, ...) of values (..., cell) under weights (zone, cell). NaN counts for nothing."""
-    flat = np.nan_to_num(values.reshape(-1, values.shape[-1]).T.astype(float))
+    flat = np.nan_to_num(values.reshape(prod(values.shape[:-1]), -1).T.astype(float))
     return (weights @ flat).reshape(-1, *values.shape[:-1])
 
 

@@ -1,8 +1,10 @@
 """Putting a map of people, hectares or any other count on the cells of each zone, losing none."""
 
+import logging
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 import shapely
@@ -10,17 +12,26 @@ import xarray as xr
 from scipy import sparse
 from shapely import Geometry
 
-from gridcast.conventions import Array, space_dims
+from gridcast.conventions import WHOLE_REGION, Array, space_dims
 from gridcast.errors import GridcastError
 from gridcast.grid.shapes import Boundary, Zones
 from gridcast.grid.zones import Axis, cell_areas, cover, grid_axes, zone_weights
 
+log = logging.getLogger(__name__)
+
 MOST_PIXELS = 4_000_000_000
 _PIXELS_AT_ONCE = 1_000_000
 _HECTARES_A_KM2 = 100
-_SHARES = {"%": 100, "percent": 100, "fraction": 1}
-_DENSITY = re.compile(r"(.*?)\s*(?:(?:/|per)\s*(?:km\^?2|km²|sq\.? ?km)|km\^?-2)", re.IGNORECASE)
+_SHARES = {"%": 100, "percent": 100, "percentage": 100, "fraction": 1}
+_RATE = re.compile(r"(.*?)\s*(?:(?:/|\bper\b)\s*(.+)|\b(km|m|ha)\^?-[12])", re.IGNORECASE)
+_KM2_IN = {
+    r"km\^?[2²]?|sq(uare|\.)? ?(km|kilomet(er|re)s?)": 1.0,
+    r"ha|hectare": 1 / _HECTARES_A_KM2,
+    r"m\^?[2²]?": 1e-6,
+    r"pixel|(grid[ -]?)?cell": None,
+}
 _LEAST_COVERED = 0.9
+_LEAST_OF_A_ZONE = 0.5
 _GLOBE = (
     Axis(np.array([-90.0, 90]), np.zeros(1, int)),
     Axis(np.array([-180.0, 180]), np.zeros(1, int)),
@@ -33,8 +44,30 @@ class Counts:
     weights: sparse.csr_array
     """(zone, cell): how much of the layer lies in each."""
     total: Array
-    """Each zone's whole count, on the grid or off it."""
+    """Each zone's whole count, on the grid or off it. It is NaN if the layer misses the zone."""
     units: str
+
+
+@dataclass(frozen=True)
+class _Units:
+    counted: str
+    per_km2: float | None = None
+    """What a value of 1 puts on a km2; None if values are counts in each pixel."""
+    most: float = np.inf
+
+    @classmethod
+    def of(cls, text: str) -> Self:
+        if whole := _SHARES.get(text.lower()):
+            return cls("ha", _HECTARES_A_KM2 / whole, whole)
+        if not (rate := _RATE.fullmatch(text)):
+            return cls(text)
+        for area, km2 in _KM2_IN.items():
+            if re.fullmatch(area, rate[2] or rate[3], re.IGNORECASE):
+                return cls(rate[1], km2 and 1 / km2)
+        raise GridcastError(
+            f"'{text}' is no density that is known. Give `units` such as \"people\" for a count in "
+            'each pixel, "people/km2", "people/ha" or "%".'
+        )
 
 
 def zone_counts(
@@ -49,15 +82,17 @@ def zone_counts(
     `units`, by default the layer's own, may be "%" or "fraction" of the land, which gives hectares,
     or a density such as "people/km2". Anything else is the name of a count in each pixel.
     """
-    units = (units or str(layer.attrs.get("units", ""))).strip()
-    plain = zone_weights(like, boundary, zones)
+    read = _Units.of((units or str(layer.attrs.get("units", ""))).strip())
     if "place" in layer.dims:
+        plain = zone_weights(like, boundary, zones)
+        if read.per_km2:
+            raise GridcastError("A table of places holds counts, and no shares or densities.")
         weights = (plain.matrix > 0) @ sparse.diags_array(_by_place(layer, like))
-        found = Counts(plain.names, sparse.csr_array(weights), weights.sum(axis=1), units)
+        found = Counts(plain.names, sparse.csr_array(weights), weights.sum(axis=1), read.counted)
     elif set(layer.dims) != {"lat", "lon"}:
         raise GridcastError(f"A layer is one map on lat and lon, and this has {list(layer.dims)}.")
     else:
-        found = _from_map(layer, like, plain.names, plain.matrix, (boundary, zones), units)
+        found = _from_map(layer, like, boundary, zones, read)
     if not found.weights.sum() > 0:
         raise GridcastError(
             "The layer holds nothing inside the region. Check its extent and values."
@@ -92,12 +127,11 @@ def _checked(values: Array, most: float = np.inf) -> Array:
 def _from_map(
     layer: xr.DataArray,
     like: xr.DataArray,
-    names: list[str],
-    areas: sparse.csr_array,
-    shapes: tuple[Boundary | None, Zones | None],
-    units: str,
+    boundary: Boundary | None,
+    zones: Zones | None,
+    units: _Units,
 ) -> Counts:
-    boundary, zones = shapes
+    names = [WHOLE_REGION, *(zones.names if zones else [])]
     parts, is_grid = list(zones.geometries if zones else []), space_dims(like) == ("lat", "lon")
     if is_grid:
         cells = grid_axes(like)
@@ -111,9 +145,9 @@ def _from_map(
         )
     else:
         cells, frame = (Axis(np.zeros(1), np.zeros(0, int)),) * 2, shapely.union_all(parts)
-        parts = parts if zones and names[1:] == zones.names else []
+        parts = parts if {"lat", "lon"} <= set(like.coords) else []
     parts.insert(0, boundary.geometry if boundary else frame)
-    _check_extent(layer, parts[0] if boundary else None)
+    covered = _covered(layer, parts, is_outlined=bool(boundary))
 
     total, weights = np.zeros(len(parts)), sparse.csr_array((len(parts), like.size))
     for zone, cell, amount in _pieces(layer, parts, cells, units):
@@ -121,34 +155,50 @@ def _from_map(
         weights += sparse.csr_array(
             (amount[cell >= 0], (zone[cell >= 0], cell[cell >= 0])), weights.shape
         )
-    if not is_grid:  # a zone's count is shared among its places
-        own = areas[: len(parts)]
-        weights = sparse.csr_array(sparse.diags_array(total / own.sum(axis=1).clip(1e-300)) @ own)
-        if len(parts) > 1 and not boundary:
-            weights = sparse.csr_array(sparse.vstack([weights[1:].sum(axis=0)[None], weights[1:]]))
-    density = _DENSITY.fullmatch(units)
-    counted = "ha" if units.lower() in _SHARES else density[1] if density else units
-    return Counts(names[: len(parts)], weights, total, counted)
+    if not is_grid:
+        weights = _among_places(total, zone_weights(like, boundary, zones).matrix[: len(parts)])
+    known = sparse.diags_array(covered * 1.0)
+    total = np.where(covered, total, np.nan)
+    return Counts(names[: len(parts)], sparse.csr_array(known @ weights), total, units.counted)
 
 
-def _check_extent(layer: xr.DataArray, region: Geometry | None) -> None:
+def _among_places(total: Array, areas: sparse.csr_array) -> sparse.csr_array:
+    """Each zone's count is shared among its places, and what is in no zone among the others."""
+    shares = sparse.diags_array(total / areas.sum(axis=1).clip(1e-300)) @ areas
+    inside, zoned = areas[[0]].toarray()[0], shares[1:].sum(axis=0)
+    others, in_zones = inside * (zoned == 0), total[1:].sum()
+    whole = zoned * (inside > 0) * min(total[0] / max(in_zones, 1e-300), 1)
+    whole += others * max(total[0] - in_zones, 0) / max(others.sum(), 1e-300)
+    return sparse.csr_array(sparse.vstack([sparse.csr_array(whole[None]), shares[1:]]))
+
+
+def _covered(layer: xr.DataArray, shapes: list[Geometry], is_outlined: bool) -> Array:
+    """Whether the layer reaches over each shape. The first is the region, or else the grid."""
     if layer.size > MOST_PIXELS:
         raise GridcastError(
-            f"The layer has {layer.size:,} pixels, and the limit is {MOST_PIXELS:,}."
+            f"The layer has {layer.size:,} pixels, and the limit is {MOST_PIXELS:,}. "
+            "Cut it to the region."
         )
-    if region is not None:
-        lat, lon = (Axis(axis.edges[[0, -1]], np.zeros(1, int)) for axis in grid_axes(layer))
-        if (
-            share := cover(region, lat, lon)[1].sum() / cover(region, *_GLOBE)[1].sum()
-        ) < _LEAST_COVERED:
+    extent = [Axis(axis.edges[[0, -1]], np.zeros(1, int)) for axis in grid_axes(layer)]
+    inside, whole = np.array(
+        [[cover(shape, *axes)[1].sum() for shape in shapes] for axes in (extent, _GLOBE)]
+    )
+    region = slice(1, None) if len(shapes) > 1 and not is_outlined else slice(1)
+    if (share := inside[region].sum() / whole[region].sum()) < _LEAST_COVERED:
+        if is_outlined or len(shapes) > 1 or not share:
             raise GridcastError(
                 f"The layer misses {1 - share:.0%} of the region, where nothing would be counted. "
                 "Use a map that covers it."
             )
+        # The rest of a grid may well be sea.
+        log.warning(
+            "A layer misses %.0f%% of the grid, where it counts nothing.", 100 - 100 * share
+        )
+    return np.append(True, inside[1:] >= _LEAST_OF_A_ZONE * whole[1:])
 
 
 def _pieces(
-    layer: xr.DataArray, shapes: list[Geometry], cells: tuple[Axis, Axis], units: str
+    layer: xr.DataArray, shapes: list[Geometry], cells: tuple[Axis, Axis], units: _Units
 ) -> Iterator[tuple[Array, Array, Array]]:
     """The shape, the cell (or -1) and the count of every piece, a window of the layer at a time.
 
@@ -195,18 +245,13 @@ def _cut(pixels: Array, cells: Axis, turns: tuple[int, ...]) -> tuple[Axis, Arra
     return Axis(edges, np.arange(len(middle))), np.searchsorted(pixels, middle, "right") - 1, cell
 
 
-def _per_km2(window: xr.DataArray, km2: Array, units: str) -> Array:
-    values, whole = (
-        window.compute(scheduler="synchronous").to_numpy().astype(float),
-        _SHARES.get(units.lower()),
-    )
-    if whole:
-        return _checked(values, whole) * _HECTARES_A_KM2 / whole
-    if _DENSITY.fullmatch(units):
-        return _checked(values)
+def _per_km2(window: xr.DataArray, km2: Array, units: _Units) -> Array:
+    values = _checked(window.compute(scheduler="synchronous").to_numpy().astype(float), units.most)
+    if units.per_km2:
+        return values * units.per_km2
     if window.attrs.get("unprojected"):
         raise GridcastError(
             "The layer is on a projected grid, from which counts cannot be moved without loss. "
             "Convert it with `gdalwarp -t_srs EPSG:4326 -r sum`, or give a density."
         )
-    return _checked(values) / km2.clip(1e-300)
+    return values / km2.clip(1e-300)

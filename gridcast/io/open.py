@@ -1,6 +1,5 @@
 """Opening data as people have it."""
 
-import csv
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -8,7 +7,6 @@ from numbers import Real
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 import xarray as xr
 
 from gridcast.conventions import Array
@@ -38,7 +36,7 @@ _AXIS_ATTRS = {
     "lat": {"units": "degrees_north", "standard_name": "latitude"},
     "lon": {"units": "degrees_east", "standard_name": "longitude"},
 }
-_KEPT_ATTRS = ("synthetic", "long_name", "units", "season_months", "cell_methods")
+_KEPT_ATTRS = ("synthetic", "long_name", "units", "season_months", "cell_methods", "unprojected")
 
 Level = float | Sequence[float] | None
 
@@ -154,23 +152,6 @@ def open_static(path: Paths, variable: str | None = None, box: Box | None = None
         if not onto_degrees:
             return _finished(data, request)
         return _finished(onto_degrees(data), request).assign_attrs(unprojected="yes")
-
-
-def open_layer(path: str | Path, variable: str | None = None) -> xr.DataArray:
-    """A map of counts, or a table with a column of places and a column of their counts."""
-    if Path(path).suffix.lower() not in (".csv", ".tsv", ".txt"):
-        return open_static(path, variable)
-    (file,) = find_files(path)
-    with naming(file):
-        try:
-            table = pd.read_csv(file, sep=None, engine="python", encoding="utf-8-sig", index_col=0)
-            (column,) = [variable] if variable else table.dropna(axis=1, how="all")
-            return xr.DataArray(table[column].dropna().astype(float).rename_axis("place"))
-        except (ValueError, KeyError, csv.Error) as error:
-            raise GridcastError(
-                "It must be UTF-8 text with a header, a first column of places, and one of plain "
-                "numbers. Among several columns, name one as `variable`."
-            ) from error
 
 
 def _monthly(

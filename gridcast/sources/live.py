@@ -8,6 +8,7 @@ from gridcast.conventions import this_month
 from gridcast.errors import GridcastError
 from gridcast.grid.shapes import load_boundary
 from gridcast.sources import geography
+from gridcast.sources.catalog import find_entry, load_catalog
 from gridcast.sources.download import WEB_PAGE, Downloader, address, is_web_page, network_cause
 from gridcast.sources.fetch import MONTHS_TO_SETTLE
 from gridcast.sources.grib import index_address
@@ -21,9 +22,14 @@ def try_addresses(study: Study) -> tuple[list[tuple[str, str, str]], list[str]]:
     """A source, an answer and an address for each try; and the sources that cannot be fetched."""
     groups = {key: _samples(record) for key, record in find_records(study).items()}
     with at(study, "region"):
+        boundary = load_boundary(study.region.boundary) if study.region.boundary else None
         if zones := geography.zones_source(study):
-            boundary = load_boundary(study.region.boundary) if study.region.boundary else None
             groups["region.zones"] = [list(geography.addresses(study, boundary, zones).values())]
+    for name, layer in study.exposure.items():
+        with at(study, key := f"exposure.{name}"):
+            catalog = load_catalog(study.path.parent)
+            if layer.source and (entry := find_entry(catalog, layer.source, "map")).url:
+                groups[key] = [list(geography.addresses(study, boundary, entry).values())]
     asked: dict[str, str] = {}
     for key, own in groups.items():
         asked |= {url: key for urls in own for url in urls if url not in asked}

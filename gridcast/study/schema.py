@@ -263,6 +263,12 @@ class Forecast(Section):
     amounts: Listed[Annotated[Number, Field(gt=0, le=30_000)]] = ()
     kernel: Annotated[Kernel, one_of(get_args(Kernel))] = "rbf"
 
+    @model_validator(mode="after")
+    def _amounts_of_rain(self) -> Self:
+        if self.amounts and not self.rain:
+            raise GridcastError("amounts need the forecast of rain. Remove them, or rain = false.")
+        return self
+
 
 class Hindcast(Section):
     years: Years | None = None

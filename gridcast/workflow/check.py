@@ -7,6 +7,7 @@ import numpy as np
 import xarray as xr
 
 from gridcast.conventions import month_in_words, month_label, this_month
+from gridcast.decisions.chances import BELOW_NORMAL, event_names
 from gridcast.errors import GridcastError
 from gridcast.seasons import Season
 from gridcast.sources.catalog import Entry
@@ -15,6 +16,7 @@ from gridcast.sources.records import Record
 from gridcast.study.schema import Study
 from gridcast.workflow.gauges import DRY_SHARE, FEWEST_SEASONS, compare_gauges
 from gridcast.workflow.inputs import Inputs
+from gridcast.workflow.job import Job
 
 Facts = list[tuple[str, str]]
 
@@ -44,6 +46,21 @@ def describe_inputs(study: Study, inputs: Inputs) -> Facts:
             text += f"; used with a delay of {delay}"
         label = name.partition(".")[0] if kind == "observations" else name
         facts.append((f"{'Predictor' if kind == 'predictors' else 'Observed'} {label}", text))
+    return facts
+
+
+def describe_answers(job: Job) -> Facts:
+    """The trigger, and how much of each layer lies in the region."""
+    rule, event = job.rule, event_names(job.target.categories, job.target.rain)[job.event]
+    when = f"one year in {rule.one_year_in:g}"
+    when = f"at a chance of {rule.threshold:g}%" if rule.threshold else when
+    what = "below-normal rain" if event == BELOW_NORMAL else f"{event} drought or worse"
+    facts = [("Trigger", f"{what} in {rule.share:g}% of a zone; acts {when}")]
+    for name, counts in job.layers.items():
+        amount = f"{counts.total[0]:,.0f} {counts.units}".strip()
+        lacking = int(np.isnan(counts.total).sum())
+        missed = f"; it misses {lacking} of the zones" * bool(lacking)
+        facts.append((f"Exposure {name}", f"{amount} in the region{missed}"))
     return facts
 
 

@@ -69,7 +69,8 @@ def write_forecasts(job: Job, engine: Engine, folder: Folder, out: Path) -> None
     write_table(areas, out / part_of("forecast"))
     write_table(stored_triggers(folder.path, job.scheme, job.rule, chances), out / File.TRIGGERS)
     if exposed:
-        write_table(exposed, out / File.EXPOSURE)
+        marked = (rows.assign(synthetic=job.labels["synthetic"]) for rows in exposed)
+        write_table(marked, out / File.EXPOSURE)
 
 
 @dataclass(frozen=True)

@@ -125,8 +125,8 @@ def _conditions(
         record = indices.values(*one)[same_month]
         rank, _ = _ranked(record.to_numpy())
         attrs = {"long_name": "rank in the record of this month, 1 for the driest", "units": "1"}
-        maps[name] = record[-1]
-        maps[f"{name}_rank"] = xr.Variable(record.dims[1:], rank, attrs | {"rank_of": len(record)})
+        maps[name], windows = record[-1], (now + 1 - one[1]) // 12 + 1
+        maps[f"{name}_rank"] = xr.Variable(record.dims[1:], rank, attrs | {"rank_of": windows})
     if own.rain is None:
         return maps, {}
     first, last = target.calibration

@@ -1,5 +1,6 @@
 """A study and its inputs, as the arguments that the science code takes."""
 
+import logging
 import uuid
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -21,17 +22,21 @@ from gridcast.forecast.target import Target, season_years
 from gridcast.grid.counts import Counts, zone_counts
 from gridcast.grid.region import Region
 from gridcast.grid.regrid import regrid
+from gridcast.grid.shapes import region_shape
 from gridcast.grid.tiles import blank_map, space_coordinates, with_places
 from gridcast.grid.zones import cell_mask
 from gridcast.indices.definitions import INDICES, READY_MADE
 from gridcast.indices.evapotranspiration import choose_pet_method
-from gridcast.io.open import open_layer, open_static
+from gridcast.io.layers import open_layer
+from gridcast.io.open import open_static
 from gridcast.models.settings import DEFAULT_MODELS, Settings
 from gridcast.seasons import Season, SeasonLead
 from gridcast.study.schema import Study, at
 from gridcast.workflow.inputs import Inputs
 from gridcast.workflow.size import MOST_GRID_CELLS, Size
 from gridcast.workflow.store import code_digest, digest, versions
+
+log = logging.getLogger(__name__)
 
 STAGES = ("index", "hindcast", "forecast", "bulletin")
 _INDEX_TABLES = {"title", "synthetic", "region", "observations", "index", "seasons"}
@@ -124,12 +129,20 @@ class Job:
 
     @cached_property
     def layers(self) -> dict[str, Counts]:
-        found, shapes = {}, (self.inputs.boundary, self.inputs.zones)
+        study, boundary, found = self.study, self.inputs.boundary, {}
+        if boundary and study.region.box and self.inputs.layers:
+            boundary = replace(boundary, geometry=region_shape(boundary, study.region.box))
         for name, layer in self.inputs.layers.items():
             assert layer.path
-            with at(self.study, f"exposure.{name}"), dask.config.set(scheduler="threads"):
-                values = open_layer(layer.path, layer.variable)
-                found[name] = zone_counts(values, self.like, *shapes, layer.units)
+            with at(study, f"exposure.{name}"), dask.config.set(scheduler="threads"):
+                values, zones = open_layer(layer.path, layer.variable), self.inputs.zones
+                try:
+                    found[name] = zone_counts(values, self.like, boundary, zones, layer.units)
+                except GridcastError as error:
+                    if not (layer.source and study.forecast.skip_unavailable):
+                        raise
+                    self.inputs.notes.append(f"Exposure of '{name}' is left out. {error}")
+                    log.warning("%s", self.inputs.notes[-1])
         return found
 
     def _on_cells(self, raster: xr.DataArray) -> xr.DataArray:

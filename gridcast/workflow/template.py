@@ -7,7 +7,13 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from gridcast.errors import GridcastError
-from gridcast.grid.shapes import box_around, default_zones, load_boundary
+from gridcast.grid.shapes import (
+    box_around,
+    countries_in,
+    default_zones,
+    load_boundary,
+    region_shape,
+)
 from gridcast.io.atomic import atomic
 from gridcast.study.load import ready_studies
 from gridcast.study.schema import Region
@@ -47,6 +53,7 @@ calibration = [1991, 2020]  # the years that define normal
 # Set these to the region's rainy or growing seasons. A season belongs to the year in which it ends.
 {seasons[0]} = {{ first = "nov", last = "apr" }}
 {seasons[1]} = {{ first = "may", last = "oct" }}
+# coming = {{ months = 3, ahead = 3 }}  # rolling: the three months after the issue month
 
 [predictors]
 # Boxes are [west, east, south, north], and levels are in hPa.
@@ -71,12 +78,24 @@ keep = 6
 [forecast]
 skip_unavailable = true  # go without a predictor that is unreachable or too late, and say so
 # models = ["svm", "ann", "knn"]  # default: all; the baselines always run
+# amounts = [150]  # also map the chance of this many mm or less in a season
 # issue = "2020-10"  # the last month that may be used; default: the last month observed
 
 [hindcast]
 leads = [6, 3]  # months from the issue month to the season's end
 scheme = "blocks"  # or "forward", which trains on earlier years only
 # years = [1981, 2020]  # the years scored; default: all
+
+[triggers]
+# category = "moderate"  # or "below-normal", for rain in its lowest tercile
+# share = 50  # a zone is in drought when this percentage of it is in that category or worse
+# one_year_in = 5  # how often to act; or a fixed chance, as in threshold = 50
+# cost_loss = 0.2  # the cost of acting, over the loss that it avoids
+
+[exposure]
+{people}people = {{ source = "worldpop" }}
+cropland = {{ source = "cropland" }}
+# livestock = {{ path = "cattle.tif", units = "head/km2" }}  # or any map of your own
 
 [bulletin]
 # organisation = "Your service"
@@ -105,7 +124,7 @@ def write_template(
 
 
 def _filled(path: Path, regions: Sequence[str], box: tuple[float, ...] | None) -> str:
-    lines, name, by_district = [], "", False
+    lines, name, by_district, boundary = [], "", False, None
     if regions:
         boundary = load_boundary(regions[0] if len(regions) == 1 else regions)
         name, by_district = boundary.name, bool(boundary.countries) and not default_zones(boundary)
@@ -118,7 +137,7 @@ def _filled(path: Path, regions: Sequence[str], box: tuple[float, ...] | None) -
     if box:
         Region.checked({"box": box}, Path("--box"))
         lines.append(f"box = {list(box)}  # west, east, south, north")
-    west, east, south, north = box or box_around(boundary.geometry)
+    west, east, south, north = box or box_around(boundary.geometry)  # type: ignore[union-attr]
     width = min((east - west) % 360 or 360, 360 - 2 * _REACH[0] - 2) + 2 * _REACH[0]
     west = (math.floor(west - _REACH[0]) + 180) % 360 - 180
     west -= 360 * (west + width > 359)
@@ -133,6 +152,7 @@ def _filled(path: Path, regions: Sequence[str], box: tuple[float, ...] | None) -
         region="\n".join(lines),
         seasons=("rabi", "kharif") if name in _RABI_AND_KHARIF else ("nov-apr", "may-oct"),
         domain=domain,
+        people="" if countries_in(region_shape(boundary, box)) else "# ",
         zones="" if by_district else "# ",
     )
 

@@ -17,7 +17,7 @@ def test_the_demo_is_seeded_and_marked_synthetic(tmp_path):
     assert first == again != other
     assert load_study(paths[0]).synthetic
     marks = [xr.load_dataset(file).attrs["synthetic"] for file in paths[0].parent.glob("*.nc")]
-    assert marks == ["yes"] * 4
+    assert marks == ["yes"] * 5
 
 
 def test_the_climate_resembles_pakistans(tmp_path):

@@ -42,6 +42,7 @@ def test_every_lead_that_is_forecast_has_a_track_record(demo):
     assert {(one["season"], one["lead"]) for one in demo.facts["forecasts"]} == {
         ("rabi", 6),
         ("kharif", 12),
+        ("coming", 3),
     }
     assert {("rabi", 6), ("kharif", 12), ("kharif", 3)} <= scored
 

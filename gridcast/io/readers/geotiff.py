@@ -35,8 +35,9 @@ def read_geotiff(path: Path, request: Request) -> xr.DataArray:
                 raise GridcastError("It is cut short. Download it again.")
     coords = {"lat": data["y"].to_numpy(), "lon": data["x"].to_numpy()}
     variable = data.rename(band="time", y="lat", x="lon").variable
+    marks = {"units": units, "unprojected": data.attrs.get("unprojected")}
     data = xr.DataArray(variable, coords, name=request.variable or "value")
-    data.attrs = {"plain": True, **({"units": units} if units else {})}
+    data.attrs = {"plain": True} | {key: mark for key, mark in marks.items() if mark}
     if request.static:
         names = [label or str(band) for band, label in enumerate(labels, start=1)]
         return (
@@ -66,7 +67,7 @@ def _on_degrees(file: rasterio.DatasetReader, request: Request) -> xr.DataArray:
     with WarpedVRT(
         file, crs="EPSG:4326", resampling=Resampling.average, dtype="float32", nodata=np.nan
     ) as warped:
-        return opened(warped)
+        return opened(warped).assign_attrs(unprojected="yes")
 
 
 def _last_block_end(file: rasterio.DatasetReader) -> int:
