@@ -205,6 +205,8 @@ def _records(
         scored = run.sel(model=["climatology", "blend"])
         skill = verify(scored, rain=event == len(categories.limits)).sel(model="blend")
         shown = record.skill(skill["skill_shown"].any().item())["skill_shown"].to_numpy()
+        if forecast is not None and key in live:
+            record = record.before(forecast.attrs["year"])
         yield key, record, live.get(key), shown[: len(weights.names)]
 
 
@@ -221,9 +223,11 @@ def _stored_records(
         )
     scheme, issued = Scheme(facts["scheme"], facts["block"], facts["gap"]), {}
     if results.holds(File.TRIGGERS):
-        issued = dict(iter(results.table(File.TRIGGERS).groupby(["season", "lead"])["chance"]))
+        chances = results.table(File.TRIGGERS).groupby(["season", "lead"])["chance"]
+        issued = {run: own.to_numpy() for run, own in chances}
+    years = {(one["season"], one["lead"]): one["year"] for one in facts["forecasts"]}
     return rule, [
-        (run, record, issued[run].to_numpy() if run in issued else None, shown)
+        (run, record.before(years.get(run, np.inf)), issued.get(run), shown)
         for run, record, shown in stored_records(results.folder, scheme)
     ]
 

@@ -22,7 +22,7 @@ def open_layer(path: str | Path, variable: str | None = None) -> xr.DataArray:
         return open_static(path, variable)
     file, *_ = find_files(path)
     with naming(file):
-        separator, (header, *rows) = _rows(read_text(file).lstrip("\ufeff").splitlines())
+        header, *rows = _rows(read_text(file).lstrip("\ufeff").splitlines())
         table = pd.DataFrame(dict(enumerate(zip_longest(*rows, fillvalue=""))))
         if (table.iloc[:, len(header) :] != "").any(axis=None):
             raise GridcastError(
@@ -33,8 +33,8 @@ def open_layer(path: str | Path, variable: str | None = None) -> xr.DataArray:
         if len(names := matching(variable, list(numeric)) if variable else list(numeric)) != 1:
             raise GridcastError(f"Name one of its columns as `variable`: {', '.join(numeric)}.")
         column = table[numeric[names[0]]]
-        mark, request = "." if separator == "," else None, Request(file.name)
-        counts = read_numbers(column, lambda row: f"the row of {table[0][row]}", mark, request)
+        request = Request(file.name)
+        counts = read_numbers(column, lambda row: f"the row of {table[0][row]}", None, request)
         return xr.DataArray(counts, {"place": table[0].to_numpy(str)})
 
 
@@ -42,14 +42,14 @@ def _has_number(cells: Iterable[str]) -> bool:
     return any(is_number("".join(cell.split())) for cell in cells)
 
 
-def _rows(lines: list[str]) -> tuple[str, list[list[str]]]:
-    """The separator, and the header and the rows under it, without any title or empty rows."""
+def _rows(lines: list[str]) -> list[list[str]]:
+    """The header and the rows under it, without any title or empty rows."""
     for separator in "\t;,":
         split = ([cell.strip() for cell in row] for row in csv.reader(lines, delimiter=separator))
         rows = [row for row in split if any(row[1:])]
         for start, row in enumerate(rows[1:]):
             if _has_number(row[1:]):
-                return separator, rows[start:]
+                return rows[start:]
     raise GridcastError(
         "It is no table of counts. Give it a header, a first column of places and a column of "
         "numbers, with commas, semicolons or tabs between them."

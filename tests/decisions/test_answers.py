@@ -82,7 +82,7 @@ def both(request, tmp_path_factory):
     results = run(study(folder, rain, ocean, extra, months))
     hindcast = {"seasons": season, "leads": 3, "block": 10, "years": (1974, 2013)}
     past = gridcast.hindcast(rain, ocean, **hindcast, **OPTIONS)
-    forecast = Forecaster(season, 3, **OPTIONS).fit(rain, ocean).predict(rain, ocean, 2015)
+    forecast = Forecaster(season, 3, **OPTIONS).fit(rain, ocean).predict(rain, ocean)
     return results, past, forecast, zones, layer
 
 
@@ -201,7 +201,8 @@ def test_conditions_are_ranked_in_the_record(grid, months):
 def test_the_summary_has_a_line_for_triggers_and_one_for_exposure(grid):
     lines = repr(grid).splitlines()
     (met,) = (line for line in lines if line.startswith("Triggers met: "))
-    assert "rabi, in the whole region, west" in met and "village" in met
+    acting = pick(grid.table("triggers.csv"), season="rabi", act=True)["zone"].tolist()
+    assert acting == ["west", "village"] and "rabi, in west, village;" in met
     expected = pick(grid.table("exposure.csv"), zone="all", season="rabi")["expected"].iloc[0]
     (exposed,) = (line for line in lines if line.startswith("Expected in moderate drought"))
     assert f"rabi, people {float(f'{expected:.2g}'):g} of 280;" in exposed
@@ -244,10 +245,20 @@ def test_a_rolling_outlook_keeps_its_name_as_its_months_move(tmp_path):
             kept.seasons["coming"].last == month and kept.forecast("coming").attrs["issue"] == issue
         )
     run(study(tmp_path, rain, ocean, "", seasons, 'issue = "2014-02"'))
-    assert main(["review", str(tmp_path / "out")]) == 0
-    print(*(tmp_path / "out" / "review").rglob("*"))
-    print(*[p.read_text() for p in (tmp_path / "out" / "review").rglob("*.csv")])
-    assert 0
+    assert main(["review", "--out", str(tmp_path / "out")]) == 0
+    (table,) = (tmp_path / "out" / "review").glob("*.csv")
+    followed = set(pd.read_csv(table)[["season", "year", "issue"]].itertuples(False, None))
+    assert {("coming", 2013, "2013-09"), ("coming", 2014, "2013-10")} <= followed
+
+
+def test_a_past_issues_trigger_rests_on_the_years_before_it(tmp_path):
+    rain, ocean = rain_and_ocean()
+    results = run(study(tmp_path, rain, ocean, forecast='issue = "2011-01"'))
+    past = gridcast.hindcast(rain, ocean, seasons="rabi", leads=3, years=(1974, 2013), **OPTIONS)
+    forecaster = Forecaster("rabi", 3, **OPTIONS).fit(rain, ocean, issue="2011-01")
+    direct = gridcast.triggers(past, forecaster.predict(rain, ocean, 2011))
+    for table in (results.table("triggers.csv"), gridcast.triggers(results), direct):
+        assert table["years"].tolist() == [2011 - 1974]
 
 
 @pytest.mark.parametrize("ready_made", [True, False])
@@ -305,7 +316,7 @@ def test_worldpop_is_fetched_counted_and_credited(server, tmp_path, capsys):  # 
         ("extra", '[exposure]\npeople = { units = "%" }', "either a path or a source"),
         ("extra", '[exposure]\npeople = { source = "worldpp" }', "Did you mean 'worldpop'"),
         ("forecast", "amounts = [-5]", "forecast.amounts"),
-        ("forecast", "amounts = [5]\nrain = false", "at forecast: amounts"),
+        ("forecast", "amounts = [5]\nrain = false", "amounts need the forecast of rain"),
         ("forecast", 'rain = false\n[triggers]\ncategory = "below-normal"', "leave `rain` on"),
         ("seasons", "long = { months = 25, ahead = 3 }", "seasons.long.months"),
         ("seasons", "far = { months = 3, ahead = 13 }", "seasons.far.ahead"),

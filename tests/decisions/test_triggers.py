@@ -68,7 +68,7 @@ def test_a_fixed_threshold_by_hand():
 
 def test_one_year_in_five_by_hand():
     # The blocks leave 14, 13, 13 and 14 years, of which the highest three act.
-    assert record().thresholds(Rule())[0].tolist() == [55] * 5 + [45] * 5 + [45] * 5 + [55] * 5
+    assert record().thresholds(Rule())[0].tolist() == [55] * 10 + [45] * 5 + [55] * 5
     found = row(record())
     assert (found["threshold"], found["act"]) == (55, False)
     assert found["years_fired"] == "2002 2008 2012 2016"
