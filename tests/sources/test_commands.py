@@ -85,6 +85,8 @@ def test_check_live_finds_a_moved_file_with_a_few_bytes(run, server, set_month):
         "storage.googleapis.com",
         "ftp.cpc.ncep.noaa.gov",
         "www.geoboundaries.org",
+        "data.worldpop.org",
+        "glad.geog.umd.edu",
     }
     assert nmme_url(now - 1, "CFSv2", 1991) in asked
     server.files = {url: b"DATA" * 100_000 for url in asked if "NCAR_CESM1" not in url}
