@@ -21,6 +21,7 @@ from gridcast.forecast.rain import (
 from gridcast.forecast.target import Target
 from gridcast.forecast.transform import Reference, about_mean
 from gridcast.kernels.anomalies import apply_lines, fit_lines
+from gridcast.kernels.rows import row_ranks
 from gridcast.models.candidates import FEWEST_VALUES
 from gridcast.models.chain import Chain, States
 from gridcast.models.features import NEAR_YEARS, FeatureFit, Features, fit_features
@@ -148,7 +149,7 @@ def fit_cells(
     trend = TREND.predict(cells, shared.states[TREND.name], states[TREND.name], near)["mean"]
     surprise = reference.outcomes(cases, near, features.periods[near]) - trend
     ranks = np.full((len(surprise), NEAR_YEARS), NEAR_YEARS, np.uint8)
-    ranks[:, : len(near)] = np.nan_to_num(surprise).argsort(kind="stable").argsort()
+    ranks[:, : len(near)] = row_ranks(np.nan_to_num(surprise))
 
     normal = reference.normal_shares(features, cases, target.levels, target.categories.limits)
     rain = None

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import uuid
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Self
@@ -11,6 +12,8 @@ import numpy as np
 import xarray as xr
 
 from gridcast.conventions import Array, space_dims
+
+_COUNTDOWN = itertools.count(16**12 - 1, -1)
 
 
 @dataclass(frozen=True)
@@ -127,5 +130,8 @@ def task(function: Callable[..., Any], *arguments: Any) -> Any:
     """A delayed call. Arguments that are dask collections, or lists of them, are computed first."""
     gaps = [position for position, argument in enumerate(arguments) if is_lazy(argument)]
     settled = [None if position in gaps else one for position, one in enumerate(arguments)]
-    call = dask.delayed(_Call(function, settled, gaps), pure=False, traverse=False)
-    return call(*(arguments[position] for position in gaps))
+    bound = _Call(function, settled, gaps)
+    call = dask.delayed(bound, pure=False, traverse=False)
+    # Dask breaks ties by key, last first. Tasks that were made together read the same things.
+    key = f"{bound.__name__}-{next(_COUNTDOWN):012x}{uuid.uuid4().hex[:16]}"
+    return call(*(arguments[position] for position in gaps), dask_key_name=key)

@@ -253,6 +253,29 @@ def _pose(
     return n
 
 
+@helper
+def _start_at_bounds(gram: Array, state: Array, every: Array, n: int, c: float) -> None:
+    """With a wide margin nearly every multiplier ends at its bound. If so, start them there."""
+    positives = 0
+    for year in range(n):
+        positives += state[_HIGH, year] > 0
+    pairs = min(positives, n - positives)
+    rising = falling = pairs
+    for year in range(n):
+        if state[_HIGH, year] > 0:
+            state[_VALUE, year], rising = c * (rising > 0), rising - 1
+        else:
+            state[_VALUE, year], falling = -c * (falling > 0), falling - 1
+    _combine(gram, every, n, n, state, plain(_VALUE), plain(_SCRATCH))
+    squared_weights = 0.0
+    for year in range(n):
+        squared_weights += state[_VALUE, year] * state[_SCRATCH, year]
+    is_wide = squared_weights < pairs * c
+    for year in range(n):
+        state[_VALUE, year] *= is_wide
+        state[_GRADIENT, year] += is_wide * state[_SCRATCH, year]
+
+
 @kernel
 def _eliminate(
     x: Array,
@@ -276,6 +299,7 @@ def _eliminate(
         left = 0
         for row in range(p):
             left += state[_HANDICAP, row] < np.inf
+        _start_at_bounds(gram, state, every, n, c)
         _restart(gram, inverse, state, members, plain(0), n)
         size, offset = plain(2), 0.0
         while True:

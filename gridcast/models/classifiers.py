@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from gridcast.conventions import Array, Categories
+from gridcast.kernels.rows import row_ranks
 from gridcast.models import priors
 from gridcast.models.learners import Learner, garson
 from gridcast.models.ordered import fit_ordered, predict_ordered
@@ -66,7 +67,7 @@ class Selection(Model):
         width = worthy.sum(axis=1).max()
         listed, shares = np.where(worthy, listed, -1)[:, :width], shares[:, :width]
         short_list = _gather(regional, local, listed) * np.sqrt(shares, dtype=np.float32)[..., None]
-        best = self._chosen(short_list, cells.residual, wetness(cells.residual).round())
+        best = self._chosen(short_list, cells.residual, _wetness(cells).round())
         places = np.where(best < 0, -1, np.take_along_axis(listed, best, axis=1))
         emphasis = np.sqrt(_shares(np.take_along_axis(shares, best, axis=1) * (places >= 0)))
         rows = np.where(places < 0, -1, self._origins(cells)[places])
@@ -77,6 +78,9 @@ class Selection(Model):
 
     def inputs(self, cells: Cells, columns: Array) -> Array:
         """What the learners are given, (cell, kept, column)."""
+        return cells.once(self.name, columns, lambda: self._inputs(cells, columns))
+
+    def _inputs(self, cells: Cells, columns: Array) -> Array:
         own = cells.own[self.name]
         if "places" in own:
             inputs = _gather(*self._offered(cells, columns), own["places"])
@@ -104,7 +108,7 @@ class Selection(Model):
         wanted, candidates = np.append(covered, columns), POOLED.candidates(cells, pooled)
         composites = (pooled["composite"][:, None] @ candidates)[:, 0]
         regional = np.concatenate([composites, self._likeliest(cells, candidates)])[:, wanted]
-        local = POOLED.own_parts(cells, pooled, wanted)
+        local = POOLED.own_parts(cells, pooled)[..., wanted]
 
         def standardised(values: Array) -> Array:
             seen, asked = np.split(values, [len(covered)], axis=-1)
@@ -133,9 +137,12 @@ def wetness(residual: Array) -> Array:
     It is the year's average class over every way to split the years into drier and wetter.
     """
     known = np.isfinite(residual)
-    ranks = residual.argsort(axis=1, kind="stable").argsort(axis=1)
-    graded = ranks / (known.sum(axis=1, keepdims=True) - 1).clip(min=1)
+    graded = row_ranks(residual) / (known.sum(axis=1, keepdims=True) - 1).clip(min=1)
     return np.where(known, graded, np.nan).astype(np.float32)
+
+
+def _wetness(cells: Cells) -> Array:
+    return cells.once(wetness, cells.features.covered, lambda: wetness(cells.residual))
 
 
 class Classifier(SelfCalibrated):
@@ -156,9 +163,7 @@ class Classifier(SelfCalibrated):
     def fit_cells(self, cells: Cells, shared: State) -> State:
         covered, pooled = cells.features.covered, POOLED.name
         inputs = self.selection.inputs(cells, covered)
-        own = self.learner.fit(
-            inputs, cells.residual if self.regresses else wetness(cells.residual)
-        )
+        own = self.learner.fit(inputs, cells.residual if self.regresses else _wetness(cells))
         decision = self.learner.decide(own, inputs).astype(float)
         expected = POOLED.signal(cells, cells.shared[pooled], cells.own[pooled], covered)
         centre, spread = decision.mean(axis=1), decision.std(axis=1)

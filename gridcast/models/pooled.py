@@ -6,6 +6,7 @@ import numpy as np
 
 from gridcast.conventions import Array
 from gridcast.kernels.anomalies import apply_lines, fit_lines
+from gridcast.kernels.rows import weighted_rows
 from gridcast.models import priors
 from gridcast.models.candidates import FEWEST_VALUES
 from gridcast.models.drivers import find_drivers
@@ -56,7 +57,7 @@ class Pooled(SelfCalibrated):
 
     def fit_cells(self, cells: Cells, shared: State) -> State:
         covered = cells.features.covered
-        local = shared["first"] @ completed(cells, shared["consensus"])[..., covered]
+        local = weighted_rows(shared["first"], completed(cells, shared["consensus"]))[:, covered]
         series = shared["slopes"] @ self.candidates(cells, shared)[..., covered]
         loadings, _ = _loadings(np.nan_to_num(cells.residual - local), shared["patterns"], series)
         own = {"loadings": loadings}
@@ -75,17 +76,24 @@ class Pooled(SelfCalibrated):
         """The effect (cell, part, column) of each driver, of recent conditions, and of the
         dynamical forecasts over the cell.
         """
-        series = shared["slopes"] @ self.candidates(cells, shared)[..., columns].astype(float)
-        drivers = (own["loadings"].swapaxes(0, 1) @ series).swapaxes(0, 1)
-        return np.concatenate([drivers, self.own_parts(cells, shared, columns)], axis=1)
 
-    def own_parts(self, cells: Cells, shared: State, columns: Array) -> Array:
+        def make() -> Array:
+            series = shared["slopes"] @ self.candidates(cells, shared)[..., columns].astype(float)
+            drivers = (own["loadings"].swapaxes(0, 1) @ series).swapaxes(0, 1)
+            return np.concatenate([drivers, self.own_parts(cells, shared)[..., columns]], axis=1)
+
+        return cells.once((self.name, "parts"), columns, make)
+
+    def own_parts(self, cells: Cells, shared: State) -> Array:
+        """The last two of those, in every year."""
         is_recent = np.arange(len(shared["local"])) < cells.recent
         slopes = shared["local"] * [is_recent, ~is_recent]
-        return slopes @ completed(cells, shared["consensus"])[..., columns]
+        return weighted_rows(slopes, completed(cells, shared["consensus"]))
 
     def signal(self, cells: Cells, shared: State, own: State, columns: Array) -> Array:
-        return self.parts(cells, shared, own, columns).sum(axis=1)
+        return cells.once(
+            self.name, columns, lambda: self.parts(cells, shared, own, columns).sum(1)
+        )
 
     def predict(self, cells: Cells, shared: State, own: State, columns: Array) -> State:
         """A fit of format 1 sought no drivers."""

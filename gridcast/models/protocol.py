@@ -1,6 +1,6 @@
 """What a model is, and what it is shown."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
@@ -56,6 +56,13 @@ class Cells:
     """What each model that has been fitted so far shares between cells."""
     own: dict[str, State] = field(default_factory=dict)
     """And what it keeps for each of these cells."""
+    _made: dict[object, Array] = field(default_factory=dict, init=False, repr=False)
+
+    def once(self, what: object, columns: Array, make: Callable[[], Array]) -> Array:
+        """`make()`, for what several models need. They must not change it."""
+        if (key := (what, columns.tobytes())) not in self._made:
+            self._made[key] = make()
+        return self._made[key]
 
     @property
     def recent(self) -> int:

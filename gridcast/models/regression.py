@@ -13,6 +13,7 @@ import numpy as np
 from scipy.special import softmax
 
 from gridcast.conventions import Array
+from gridcast.kernels.rows import weighted_rows
 from gridcast.models.evidence import independent_cells, whitening
 from gridcast.models.features import Features
 from gridcast.models.local import completed, consensus, regional_slopes
@@ -96,7 +97,9 @@ class Regression(Model):
 
     def fit_cells(self, cells: Cells, shared: State) -> State:
         features = cells.features
-        local = shared["local"] @ _own(cells, shared)[..., features.train] * cells.present
+        local = (
+            weighted_rows(shared["local"], _own(cells, shared))[:, features.train] * cells.present
+        )
         own = {"coefficients": (cells.scores - local) @ shared["projection"].T}
         first, last = features.fit.calibration
         standard = np.arange(first, last + 1) if cells.anchored else features.fit.near
@@ -114,7 +117,7 @@ class Regression(Model):
 
     def anomalies(self, cells: Cells, shared: State, own: State) -> Array:
         """The expected anomaly (cell, year) of every year in the table."""
-        local = shared["local"] @ _own(cells, shared)
+        local = weighted_rows(shared["local"], _own(cells, shared))
         return own["coefficients"] @ self.terms(cells.features) + local
 
     def predict(self, cells: Cells, shared: State, own: State, columns: Array) -> State:
