@@ -160,7 +160,7 @@ class Trials:
         self._beside_check(self.study(1.0, zones=int(limit)))
 
 
-_LIMIT = "from gridcast.grid.shapes import MOST_ZONES; print(MOST_ZONES)"
+_LIMIT = "from gridcast.workflow.size import MOST_ZONES; print(MOST_ZONES)"
 
 
 def megabytes(folder: Path) -> float:

@@ -1,5 +1,6 @@
 """Potential evapotranspiration (PET) by the best method that the inputs allow."""
 
+import logging
 import re
 from calendar import isleap
 from collections.abc import Callable, Collection, Mapping
@@ -213,12 +214,14 @@ def fit_heat_index(temperature: xr.DataArray, calibration: Years | None) -> xr.D
 
 
 def check_heat_years(pet: xr.DataArray, calibration: Years) -> None:
-    """Refuse a PET through which years after the calibration would move an index's past values."""
-    fitted, (first, last) = pet.attrs.get("pet_calibration"), calibration
-    if fitted is not None and fitted[1] > last:
-        raise GridcastError(
-            f"This PET's heat index was fitted on {fitted[0]}-{fitted[1]}, so years after {last} "
-            f"would move earlier values. Pass calibration=({first}, {last}) to gridcast.pet too."
+    """Say if later years are in a PET's heat index. R's SPEI works so, so it is allowed."""
+    fitted = pet.attrs.get("pet_calibration")
+    if fitted is not None and fitted[1] > calibration[1]:
+        logging.getLogger(__name__).warning(
+            "Thornthwaite's heat index was fitted on %d-%d, so later years move this SPEI. "
+            "Pass calibration=(%d, %d) to gridcast.pet as well.",
+            *fitted,
+            *calibration,
         )
 
 

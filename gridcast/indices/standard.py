@@ -98,7 +98,7 @@ def spei(
 
     As `spi`, for precipitation less PET, with the log-logistic distribution fitted by unbiased
     probability-weighted moments. PET is matched to the rain by year and month. Thornthwaite's PET
-    is refused if it was fitted on years after `calibration`, which would move earlier values.
+    should have the same `calibration`, or later years move earlier values.
 
     Example:
         >>> demand = gridcast.pet(temperature, calibration=(1991, 2020))

@@ -57,6 +57,9 @@ def _read(press: Press, outlook: Outlook) -> tuple[xr.Dataset, dict[str, xr.Data
             for name, node in tree.children.items()
         }
         root = tree.to_dataset().load()
+    for data in (root, *groups.values()):  # release 0.1.0 sought no drivers
+        like = data["selected" if data is root else "correlation"]
+        data.update({name: like * np.nan for name in ("probability", "prior") if name not in data})
     chances = root["probability"].to_series().sort_values(ascending=False, kind="stable")
     return root, {
         name: groups[name].assign_attrs(chance=chance, prior=root["prior"].loc[name].item())
@@ -73,7 +76,8 @@ def _draw_selection(press: Press, outlook: Outlook, root: xr.Dataset) -> None:
     names = [name for name in _BARS if root[name].notnull().any()]
     table = root[names].reset_coords(drop=True).to_dataframe().fillna(0)
     table = table.loc[table.sum(axis=1).sort_values(ascending=False).index[:_MOST_BARS]]
-    labels = [style.plain(name, f"Predictor {n}", 28) for n, name in enumerate(table.index, 1)]
+    named = enumerate(map(press.results.predictor_label, table.index), 1)
+    labels = [style.plain(name, f"Predictor {n}", 28) for n, name in named]
     height = 0.21 * len(table) + 0.1
     title = f"{outlook.drawn_name}: the likely drivers, and the predictors chosen"
     notes = (
@@ -132,8 +136,9 @@ def _draw_fields(
     notes += f" Coasts: {NATURAL_EARTH}."
     sheet = press.sheet(title, subtitle, body + painting.KEY_HEIGHT, notes)
     for number, (name, (ground, box)) in enumerate(panels.items(), start=1):
-        label = style.plain(name, f"Predictor {number}", 20)
-        label += f": {_percent(fields[name].chance)} (prior {_percent(fields[name].prior)})"
+        label = style.plain(press.results.predictor_label(name), f"Predictor {number}", 20)
+        if np.isfinite(chance := fields[name].chance):
+            label += f": {_percent(chance)} (prior {_percent(fields[name].prior)})"
         at = MARGIN + box[0], sheet.top + box[1] - 0.05
         sheet.write(*at, label, size=8, weight="bold", color=style.INK)
         ax = sheet.axes(*box, projection=painting.projection(ground))

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from gridcast.errors import GridcastError
-from gridcast.grid.shapes import MOST_ZONES
 
 MOST_GRID_CELLS = 30_000_000
 MOST_FORECAST_CELLS = 2_000_000
 MOST_FOLDS = 150
+MOST_ZONES = 5_000
 
 # Measured by benchmarks/study.py; docs/figures.md gives the method.
 _SECONDS_A_CELL_FIT = 0.0004
@@ -58,7 +58,7 @@ class Size:
     def check(self) -> None:
         limits = [
             (self.grid_cells, MOST_GRID_CELLS, "grid cells", "Set a [region] or a coarser grid"),
-            (self.zones, MOST_ZONES, "zones", "Give fewer, larger zones in [region]"),
+            (self.zones - 1, MOST_ZONES, "zones", "Give fewer, larger zones in [region]"),
             (
                 self.cells * bool(self.runs),
                 MOST_FORECAST_CELLS,

@@ -103,7 +103,7 @@ def test_later_years_move_neither_parameters_nor_earlier_values(weather, name):
         assert_array_equal(fitted(other, name)[0][:360], fitted(weather, name)[0][:360])
 
 
-def test_later_heat_never_moves_an_earlier_spei(weather, rain):
+def test_later_heat_moves_an_earlier_spei_only_by_request(weather, rain, caplog):
     warmth = weather["temperature"]
     hotter = warmth.copy(data=warmth + 5 * (warmth["time.year"] > YEARS[1]))
     one, other = (
@@ -112,6 +112,7 @@ def test_later_heat_never_moves_an_earlier_spei(weather, rain):
     )
     assert_array_equal(one[:360], other[:360])
 
+    assert not caplog.text
     leaky = gridcast.pet(hotter)
     saved = gridcast.fit_index(rain - gridcast.pet(warmth, calibration=YEARS), "spei", 6, YEARS)
     for call in (
@@ -119,8 +120,9 @@ def test_later_heat_never_moves_an_earlier_spei(weather, rain):
         lambda: gridcast.spei(rain, leaky, 6, parameters=saved),
         lambda: gridcast.fit_index(weather.assign(pet=leaky), "spei", 6, YEARS),
     ):
-        with pytest.raises(gridcast.GridcastError, match=r"calibration=\(1981, 2010\)"):
-            call()
+        caplog.clear()
+        call()
+        assert "calibration=(1981, 2010)" in caplog.text
     assert gridcast.spei(rain[:-14], leaky).notnull().any()  # the whole record, by request
 
 
