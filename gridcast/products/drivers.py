@@ -57,9 +57,10 @@ def _read(press: Press, outlook: Outlook) -> tuple[xr.Dataset, dict[str, xr.Data
             for name, node in tree.children.items()
         }
         root = tree.to_dataset().load()
-    for data in (root, *groups.values()):  # release 0.1.0 sought no drivers
-        like = data["selected" if data is root else "correlation"]
-        data.update({name: like * np.nan for name in ("probability", "prior") if name not in data})
+    if "probability" not in root:  # release 0.1.0 sought no drivers
+        root["probability"] = root["prior"] = root["selected"] * np.nan
+        for data in groups.values():
+            data["probability"] = data["correlation"] * np.nan
     chances = root["probability"].to_series().sort_values(ascending=False, kind="stable")
     return root, {
         name: groups[name].assign_attrs(chance=chance, prior=root["prior"].loc[name].item())
