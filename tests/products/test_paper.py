@@ -118,7 +118,8 @@ def test_the_table_names_a_dynamical_model_over_the_cell():
 
 def test_the_table_of_a_study_and_of_places(demo_results):
     table = gridcast.selected_predictors(demo_results)
-    assert set(table["season"]) == {"rabi", "kharif"} and set(table["synthetic"]) == {"yes"}
+    assert set(table["season"]) == {"rabi", "kharif", "coming"}
+    assert set(table["synthetic"]) == {"yes"}
     places = RAIN[:, 0].drop_vars("lat").rename(lon="place").assign_coords(place=[*"abc"])
     table = gridcast.selected_predictors(gridcast.Forecaster(models="knn").fit(places))
     assert set(table["place"]) == {*"abc"} and set(table["predictor"]) == {"Recent conditions"}

@@ -13,10 +13,11 @@ def backdate(folder, year, **changes):
     """Make the archived Rabi forecast one for a year that has been observed."""
     (issue,) = (folder / "archive").iterdir()
     run = json.loads((issue / "run.json").read_bytes()) | changes
-    run["forecasts"][0]["year"] = year
+    (rabi,) = (one for one in run["forecasts"] if one["season"] == "rabi")
+    rabi["year"] = year
     (issue / "run.json").write_text(json.dumps(run))
     write_table(read_result_table(issue / "area.csv").assign(year=year), issue / "area.csv")
-    return issue / run["forecasts"][0]["file"]
+    return issue / rabi["file"]
 
 
 def test_outcomes_by_zone_match_a_count_of_cells(demo_copy):

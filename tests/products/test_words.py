@@ -52,9 +52,8 @@ def edited(folder, intervals, area=None, recent=16, **run):
     ],
 )
 def test_trust_credits_only_what_the_intervals_show(demo_copy, demo_run, intervals, said):
-    with edited(
-        demo_copy, intervals, forecasts=[demo_run["forecasts"][0] | {"lead": 3}]
-    ) as results:
+    halfway = [one | {"lead": 3} for one in demo_run["forecasts"] if one["season"] == "rabi"]
+    with edited(demo_copy, intervals, forecasts=halfway) as results:
         assert said in words.trust(results, results.outlooks[0])
 
 

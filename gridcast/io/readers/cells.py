@@ -120,7 +120,7 @@ def _grouping_mark(texts: list[str], decimal: str | None) -> str | None:
     if commas or points:
         return "." if commas > points else ","
     marks = {mark for mark in ",." if any(mark in text for text in numbers)}
-    if len(marks) == 1 and any(text.count(*marks) > 1 for text in numbers):  # as in 1,500,000
+    if len(marks) == 1 and any(text.count(min(marks)) > 1 for text in numbers):  # 1,500,000
         return marks.pop()
     if marks <= {decimal}:
         return "." if decimal == "," else ","
