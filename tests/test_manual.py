@@ -19,6 +19,7 @@ import gridcast
 from gridcast.cli import main
 from gridcast.conventions import month_number
 from gridcast.sources.catalog import load_catalog
+from tests.decisions.layers import write_geotiff
 from tests.sources.conftest import own_settings, server, set_month  # noqa: F401
 from tests.sources.providers import core_files, live_files, nmme_release
 
@@ -121,12 +122,16 @@ def test_this_months_outlook(desk, server, set_month, monkeypatch):  # noqa: F81
     server.files = now | core_files(month_number(2004, 1), march - 1)
     for month in (march - 1, march):
         server.files |= nmme_release(month, {"CFSv2": range(2004, 2027)})
+    layer = write_geotiff(Path("layer.tif"), [[50] * 5] * 4, west=60, north=38, step=4).read_bytes()
+    for name in ("worldpop", "cropland"):
+        server.files[load_catalog()[name].address(0, ISO="PAK", iso="pak")] = layer
     set_month("2026-03")
     for command, *_ in follow("outlook"):
         if command == "run":
             server.files |= later | nmme_release(may, {"CFSv2": range(2004, 2027)})
             set_month("2026-05")
     made = ["outlook/brief.html", "kharif.png", "outlook/review/review.html", "study.toml"]
+    made.append("outlook/exposure.csv")
     assert [name for name in made if not Path(name).is_file()] == []
 
 
