@@ -137,7 +137,7 @@ def beside_the_peer(
         counted &= one.notnull().all("tercile").transpose(*tercile.dims).to_numpy()
     counted = tercile.copy(data=counted)
     table = pd.DataFrame({"rpss": {n: rpss(one, tercile, counted) for n, one in found.items()}})
-    table["cpu_seconds"] = pd.Series({n: cpu_seconds(one, 1) for n, one in methods.items()})
+    table["cpu_seconds"] = pd.Series({n: cpu_seconds(one, 2) for n, one in methods.items()})
     table["over_regression"] = (
         table["cpu_seconds"] / table["cpu_seconds"]["africas2s ensemble regression"]
     )
