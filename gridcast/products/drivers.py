@@ -75,6 +75,8 @@ def _is_field(data: xr.Dataset) -> bool:
 
 def _draw_selection(press: Press, outlook: Outlook, root: xr.Dataset) -> None:
     names = [name for name in _BARS if root[name].notnull().any()]
+    if not names:
+        return
     table = root[names].reset_coords(drop=True).to_dataframe().fillna(0)
     table = table.loc[table.sum(axis=1).sort_values(ascending=False).index[:_MOST_BARS]]
     named = enumerate(map(press.results.predictor_label, table.index), 1)
