@@ -1,6 +1,7 @@
 """The table of candidate predictors of one season and lead."""
 
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Literal
 
 import numpy as np
@@ -96,10 +97,19 @@ class Candidates:
             there_lat, there_lon = (
                 axis[block.rows].reshape(block.models, -1)[0] for axis in (self.lat, self.lon)
             )
-            east = (lon[:, None] - there_lon + 180) % 360 - 180
-            distance = np.nan_to_num(np.hypot(lat[:, None] - there_lat, east), nan=np.inf)
-            inside = distance.min(axis=1) <= 2 * np.diff(np.unique(there_lat)).max()
+            axes = (one.astype(float).tobytes() for one in (lat, lon, there_lat, there_lon))
+            point, distance = _nearest(*axes)
+            inside = distance <= 2 * np.diff(np.unique(there_lat)).max()
             models = self.values[block.rows].reshape(block.models, len(there_lat), -1)
-            nearest = models[:, distance.argmin(axis=1)].swapaxes(0, 1)
+            nearest = models[:, point].swapaxes(0, 1)
             found.append(np.where(inside[:, None, None], nearest, np.nan))
         return np.concatenate(found, axis=1)
+
+
+@lru_cache(64)
+def _nearest(*axes: bytes) -> tuple[Array, Array]:
+    """Each cell's nearest point and its distance. Every fold asks the same again."""
+    lat, lon, there_lat, there_lon = map(np.frombuffer, axes)
+    east = (lon[:, None] - there_lon + 180) % 360 - 180
+    distance = np.nan_to_num(np.hypot(lat[:, None] - there_lat, east), nan=np.inf)
+    return distance.argmin(axis=1), distance.min(axis=1)
