@@ -123,7 +123,7 @@ class Trials:
         script.write_text(_CLUSTER)
         for version in self.code:
             used = []
-            for degrees in (FEWER_DEGREES, FINE_DEGREES * 1.5):
+            for degrees in (FEWER_DEGREES, DEGREES):
                 self.run(
                     version, script, result, "run", self.study(degrees), "--out", self.fresh("out")
                 )
