@@ -59,6 +59,7 @@ def noise_study(number: int, seed: int = 0, side: int = 16, **settings: object) 
         index=None if index == "index" else index,
         calibration=calibration,
         scheme=str(scheme),
+        confirmed=list(time.strftime("%Y-%m")),  # log-normal rain has freaks that weather lacks
         **settings,
     )
     table = gridcast.skill_table(gridcast.verify(hindcast))
