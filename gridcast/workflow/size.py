@@ -11,10 +11,17 @@ MOST_FORECAST_CELLS = 2_000_000
 MOST_FOLDS = 150
 MOST_ZONES = 5_000
 
-# Measured by benchmarks/study.py; docs/figures.md gives the method.
-_SECONDS_A_CELL_FIT = 0.0004
-_SECONDS_A_FOLD = 0.2
+# Measured by benchmarks/release.py; docs/figures.md gives the method.
+_SECONDS_TO_START = 7
+_SECONDS_A_CELL_FIT = 1e-4
+_SECONDS_A_FOLD = 0.06
 _SECONDS_AN_INDEX_VALUE = 1e-7
+_SECONDS_A_ZONE_SEASON = 4.5e-5
+_BYTES_OF_PAGES = 15e6
+_BYTES_AN_INDEX_VALUE = 3
+_BYTES_A_HINDCAST = 7.5
+_BYTES_A_CELL_FIT = 4_200
+_BYTES_A_ZONE_SEASON = 850
 
 
 @dataclass(frozen=True)
@@ -34,26 +41,35 @@ class Size:
     candidates: int
 
     @property
-    def cpu_seconds(self) -> float:
-        fits = self.runs * (self.folds + 1)
-        index = self.grid_cells * self.months * self.fields * _SECONDS_AN_INDEX_VALUE
-        return index + fits * (_SECONDS_A_FOLD + self.cells * _SECONDS_A_CELL_FIT)
+    def _zone_seasons(self) -> float:
+        """Those that are hindcast, and about two a year that are observed."""
+        return self.zones * (self.runs * self.years + self.months / 6)
 
     @property
-    def disk_bytes(self) -> int:
-        # Five numbers for each model and year, in the work folder and again in hindcast.nc.
-        a_run = self.years * self.models * 5 * 4 * 2 + 20_000
-        return 4 * self.grid_cells * self.months * self.fields + self.runs * self.cells * a_run
+    def cpu_seconds(self) -> float:
+        fits = self.runs * (self.folds + 1) * (_SECONDS_A_FOLD + self.cells * _SECONDS_A_CELL_FIT)
+        index = self.grid_cells * self.months * self.fields * _SECONDS_AN_INDEX_VALUE
+        return _SECONDS_TO_START + index + fits + self._zone_seasons * _SECONDS_A_ZONE_SEASON
+
+    @property
+    def disk_bytes(self) -> float:
+        """Of the finished folder."""
+        index = self.months * self.fields * _BYTES_AN_INDEX_VALUE
+        runs = self.runs * (self.years * self.models * _BYTES_A_HINDCAST + _BYTES_A_CELL_FIT)
+        zones = self._zone_seasons * _BYTES_A_ZONE_SEASON
+        return _BYTES_OF_PAGES * bool(self.runs) + self.cells * (index + runs) + zones
 
     def describe(self) -> str:
         job = f"{self.cells:,} cells and {self.months} months"
+        if self.zones > 1:
+            job += f", {self.zones - 1:,} zones"
         if self.runs:
             job += f", {self.candidates:,} candidate predictors, "
             job += f"{self.runs} season-leads of {self.folds} folds"
-        minutes = max(round(self.cpu_seconds / 60), 1)
-        return (
-            f"{job}: roughly {minutes:,} CPU-min, and up to {self.disk_bytes / 1e9:,.1f} GB of disk"
-        )
+        time = f"{self.cpu_seconds / 60:,.1f} CPU-min"
+        size = self.disk_bytes / 1e6
+        disk = f"{size / 1000:,.1f} GB" if size >= 1000 else f"{max(size, 1):.0f} MB"
+        return f"{job}: roughly {time} and {disk} of disk"
 
     def check(self) -> None:
         limits = [
@@ -77,9 +93,7 @@ class Size:
     def check_disk(self, folder: Path) -> None:
         """Refuse a job that cannot fit, counting what earlier runs have already written."""
         free = shutil.disk_usage(folder).free
-        if self.disk_bytes / 2 > free + sum(
-            path.stat().st_size for path in folder.rglob("*.n[cp]*")
-        ):
+        if self.disk_bytes > free + sum(path.stat().st_size for path in folder.rglob("*.n[cp]*")):
             raise GridcastError(
                 f"{folder} has {free / 1e9:,.1f} GB free, too little for {self.describe()}. "
                 "Make room, or choose another folder."
