@@ -3,7 +3,7 @@
 import numpy as np
 
 from gridcast.conventions import Array
-from gridcast.verification import probabilistic, uncertainty
+from gridcast.verification import probabilistic
 from gridcast.verification.deterministic import ratio, variance
 from gridcast.verification.tally import Arrays, Question, stacked, summed_scores, unpacked
 from gridcast.verification.uncertainty import block_draws, value_and_interval
@@ -141,5 +141,5 @@ def pooled_scores(by_year: Arrays, question: Question) -> tuple[list[str], Array
         own = {name: values[model] for name, values in by_year.items()}
         scores = _scores(own, question)
         estimates = {"pooled": np.array(list(scores.values()))}
-        results.append(_tables(own) | estimates | uncertainty.regional(scores))
+        results.append(_tables(own) | estimates)
     return list(scores), stacked(results)

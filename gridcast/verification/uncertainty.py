@@ -18,6 +18,8 @@ CONFIDENCE = 0.95
 FALSE_DISCOVERY_RATE = 0.1
 """Twice the usual level of a single test, as Wilks (2016) advises for correlated fields."""
 
+_CELLS_LEVEL = 0.01
+
 FEWEST_TO_JUDGE = 8
 """With fewer cases than this, no interval or p-value is given."""
 
@@ -130,11 +132,16 @@ def loss_difference_p_value(difference: Array, overlap: int) -> float:
     return float(2 * special.stdtr(cosines, -abs(difference.mean()) / max(error, 1e-300)))
 
 
-def regional(scores: Mapping[str, Array]) -> dict[str, Array]:
-    """The verdicts on one model, from its pooled scores as (value, low, high)."""
+def regional(scores: Mapping[str, Array], p_values: Array) -> dict[str, Array]:
+    """The verdicts (...), from pooled scores (value|low|high, ...) and p-values (..., <space>)."""
+    sure = {name: scores[score][1] > 0 for name, score in VERDICTS.items()}
+    # A few droughts make a wide interval, even where chance could never have given the score.
+    # Twice the cells' median p-value is one for the region, however they move together.
+    cells = p_values.reshape(*np.shape(sure["skill_shown"]), -1)
+    passed, tested = (2 * cells <= _CELLS_LEVEL).sum(axis=-1), np.isfinite(cells).sum(axis=-1)
+    sure["skill_shown"] = sure["skill_shown"] | (2 * passed > tested)
     shown = {
-        name: (scores[score][0] >= LEAST_SKILL) & (scores[score][1] > 0)
-        for name, score in VERDICTS.items()
+        name: (scores[score][0] >= LEAST_SKILL) & sure[name] for name, score in VERDICTS.items()
     }
     # A poor reference is easily beaten, so quoting one set of chances must not do as well.
     shown["skill_shown"] &= scores["rpss_constant"][0] > 0
@@ -148,7 +155,8 @@ def stored_verdicts(skill: xr.Dataset) -> dict[str, xr.Variable]:
     pooled = skill["pooled"].transpose("score", "estimate", ...)
     scores = {str(score["score"].item()): score.to_numpy() for score in pooled}
     constant = 1 - pooled.sel(score="rps") / (share * (1 - share)).sum("event")
-    shown = regional(scores | {"rpss_constant": constant.to_numpy()})
+    p_values = skill["p_value"].transpose(*pooled.dims[2:], ...).to_numpy()
+    shown = regional(scores | {"rpss_constant": constant.to_numpy()}, p_values)
     return {name: xr.Variable(pooled.dims[2:], verdict) for name, verdict in shown.items()}
 
 

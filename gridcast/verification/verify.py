@@ -188,6 +188,8 @@ def _assembled(
         }
 
     maps, tables = stacked(by_cell), stacked([found for _, found in pooled])
+    scores = dict(zip(pooled[0][0], np.moveaxis(tables["pooled"], (-2, -1), (0, 1)), strict=True))
+    tables |= uncertainty.regional(scores, maps["p_value"])
     maps["significant"] = uncertainty.by_cell(maps, maps.pop("gain"), tables["skill_shown"])
     variables = by_run(maps, dict.fromkeys(maps, space_dims(like))) | by_run(tables, _TABLE_DIMS)
     skill = xr.Dataset(variables, like.coords).assign_coords(score=pooled[0][0])

@@ -94,4 +94,12 @@ def test_rounding_to_sixteen_bits_earns_no_score(varied):
     np.testing.assert_allclose(scores["roc_area"][:, 0], 0.5, atol=1e-9)
     assert np.isnan(scores["correlation"]).all()
     assert np.isnan(scores["reliability_slope"]).all() != varied
-    assert tables["skill_shown"].tolist() == [0, 0, 1]
+    every = dict(zip(names, tables["pooled"].transpose(1, 2, 0), strict=True))
+    assert regional(every, maps["p_value"])["skill_shown"].tolist() == [0, 0, 1]
+
+
+def test_most_cells_passing_their_own_test_outweigh_a_wide_interval():
+    wide = dict.fromkeys([*VERDICTS.values(), "rpss_constant"], np.repeat([[0.3], [-0.03]], 3, 1))
+    p_values = np.array([[1e-4, np.nan, np.nan], [1e-4, 0.2, 0.3], [0.004, 0.001, 0.6]])
+    assert regional(wide, p_values)["skill_shown"].tolist() == [1, 0, 1]
+    assert not regional(wide, p_values)["skill_shown_esp"].any()
