@@ -5,6 +5,7 @@ from scipy.special import ndtr
 from gridcast.conventions import TERCILES, exact_shares
 from gridcast.verification.pooled import pooled_scores
 from gridcast.verification.tally import Question, added, tally, unpacked
+from gridcast.verification.uncertainty import VERDICTS, regional
 from tests.verification import plain_tally
 from tests.verification.hindcasts import STANDARD, tile_of
 
