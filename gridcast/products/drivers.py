@@ -139,7 +139,8 @@ def _draw_fields(
     notes += f" Coasts: {NATURAL_EARTH}."
     sheet = press.sheet(title, subtitle, body + painting.KEY_HEIGHT, notes)
     for number, (name, (ground, box)) in enumerate(panels.items(), start=1):
-        label = style.plain(press.results.predictor_label(name), f"Predictor {number}", 20)
+        room = 40 if box[2] > INNER / 2 else 20
+        label = style.plain(press.results.predictor_label(name), f"Predictor {number}", room)
         if np.isfinite(chance := fields[name].chance):
             label += f": {_percent(chance)} (prior {_percent(fields[name].prior)})"
         at = MARGIN + box[0], sheet.top + box[1] - 0.05
