@@ -43,6 +43,7 @@ class Region:
         zones: Zones | None = None,
         *,
         density: xr.DataArray | None = None,
+        density_name: str = "The map of weights",
         masks: Mapping[str, xr.DataArray] | None = None,
         keep_doubtful: bool = False,
         cut: bool = False,
@@ -64,7 +65,7 @@ class Region:
                 and (lacking := (plain.matrix @ blank)[0] / areas[0]) > _MOST_WITHOUT_WEIGHTS
             ):
                 raise GridcastError(
-                    f"The map of weights does not reach {lacking:.0%} of the region, which would "
+                    f"{density_name} does not reach {lacking:.0%} of the region, which would "
                     "count for nothing. Use a map that covers it, or a smaller region."
                 )
             beyond *= weights.matrix.sum(axis=1) / areas.clip(min=1e-12)

@@ -122,6 +122,7 @@ class Job:
                 self.inputs.boundary,
                 self.inputs.zones,
                 density=density,
+                density_name=str(raster.path) if raster else "",
                 masks=masks,
                 keep_doubtful=study.region.keep_doubtful_cells,
                 cut=bool(study.region.box),

@@ -225,7 +225,7 @@ def test_weights_that_miss_part_of_the_boundary_are_refused(data, tmp_path):
     crops = data[0]["precipitation"].isel(time=0, lon=slice(2), drop=True)
     crops.to_netcdf(tmp_path / "crops.nc")
     study = study_in_a_box(tmp_path, data[0], 26.5, 'weights = "crops.nc"')
-    with pytest.raises(GridcastError, match=r"at region: The map of weights does not reach 50%"):
+    with pytest.raises(GridcastError, match=r"crops\.nc does not reach 50% of the region"):
         gridcast.run(study, tmp_path / "out", stage="index", workers=1)
 
 
