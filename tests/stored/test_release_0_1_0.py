@@ -37,7 +37,8 @@ def test_the_folder_opens_whole_and_is_left_as_it_was(old):
     stored = pd.read_csv(old / "out/skill.csv")
     pd.testing.assert_frame_equal(outcome.skill.drop(columns=list(VERDICTS)), stored)
     shown = outcome.skill.query("skill_shown")
-    assert (len(shown), set(shown["lead"])) == (5, {1})  # with one month of the season to go
+    models = ["trend", "persistence", "esp", "regression", "blend"]
+    assert shown[["model", "lead"]].values.tolist() == [[model, 1] for model in models]
     table = gridcast.skill_table(xr.load_dataset(old / "out/skill.nc"))
     assert table["skill_shown"].sum() == len(shown)
     normal = outcome.forecast("rabi").attrs["normal_shares"]
