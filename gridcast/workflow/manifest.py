@@ -6,17 +6,18 @@ import shutil
 from collections.abc import Iterator
 from dataclasses import asdict
 from datetime import date
-from itertools import islice
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
 from gridcast.conventions import month_label, this_month
-from gridcast.decisions.chances import BELOW_NORMAL
+from gridcast.decisions.chances import event_names
 from gridcast.errors import GridcastError
 from gridcast.indices.flags import count_flags
+from gridcast.io.text import join_tables
 from gridcast.models.chain import HEADLINE
 from gridcast.results import FORMAT_VERSION
 from gridcast.workflow.folder import Folder, part_of
@@ -124,16 +125,15 @@ def _commentary(path: Path | None) -> str | None:
 
 
 def _write_areas(folder: Folder, stages: list[str], path: Path) -> None:
-    with path.open("w", **_CSV) as whole:
+    parts: list[Path] = []
+    with TemporaryDirectory(dir=folder.work) as scratch:
         for stage in stages:
-            for part in (parts := _parts(folder, stage)):
-                with part.open(**_CSV) as lines:
-                    header = lines.readline()
-                    whole.write("" if whole.tell() else header)
-                    shutil.copyfileobj(lines, whole)
-            if not parts:
-                rows = islice(_rows(folder, stage), bool(whole.tell()), None)
-                csv.writer(whole, lineterminator="\n").writerows(rows)
+            if not (own := _parts(folder, stage)):
+                own = [Path(scratch) / stage]
+                with own[0].open("w", **_CSV) as file:
+                    csv.writer(file, lineterminator="\n").writerows(_rows(folder, stage))
+            parts += own
+        join_tables(parts, path)
 
 
 def _facts(job: Job, folder: Folder, stages: list[str]) -> dict[str, Any]:
@@ -186,7 +186,7 @@ def _facts(job: Job, folder: Folder, stages: list[str]) -> dict[str, Any]:
         "cells": int(inside.any(axis=0).sum()),
         "flags": {s.name: count_flags(flags[n][inside[n]]) for n, s in enumerate(seasons)},
         "triggers": asdict(job.rule)
-        | {"category": [*job.target.categories.names[1:], BELOW_NORMAL][job.event]},
+        | {"category": event_names(job.target.categories, has_rain=True)[job.event]},
         "weights": study.region.weights and study.region.weights.path.name,
         "keep_doubtful_cells": study.region.keep_doubtful_cells,
         "credits": job.inputs.credits,

@@ -201,17 +201,15 @@ def compute_all(tasks: Sequence[Any], label: str) -> Sequence[Any]:
         return _computed(tasks, advance)
 
 
-def compute_each(
-    tasks: Sequence[Any], label: str, a_worker: int = _TASKS_A_WORKER
-) -> Generator[Any, None, None]:
-    """The results of delayed tasks, in order, with about `a_worker` of each worker's in memory.
+def compute_each(tasks: Sequence[Any], label: str) -> Generator[Any, None, None]:
+    """The results of delayed tasks, in order, with about two of each worker's in memory.
 
     No task runs in this process while the caller has a result, so the caller may use libraries
     that are not thread-safe, such as HDF5.
     """
     client, pool = _client(), dask.config.get("scheduler", None)
     workers = sum(client.nthreads().values()) if client else dask.config.get("num_workers", 1)
-    size = min(a_worker * max(workers, 1), _MOST_AT_ONCE)
+    size = min(_TASKS_A_WORKER * max(workers, 1), _MOST_AT_ONCE)
     with progress(label, len(tasks)) as advance:
         if not client and not isinstance(pool, Executor):
             for start in range(0, len(tasks), size):
